@@ -14,6 +14,10 @@ export interface WsCkptError extends Error {
     | "corrupt"
     | "io"
     | "internal";
+  /** The workspace's paths that the failure is about. */
+  paths: string[];
+  /** For a conflict, the later snapshots that changed those paths. */
+  snapshots: string[];
 }
 
 export interface CheckpointOptions {
@@ -26,6 +30,26 @@ export interface CheckpointOptions {
 export interface DiffOptions {
   paths?: string[];
   patch?: boolean;
+}
+
+export interface RollbackOptions {
+  paths?: string[];
+  preview?: boolean;
+  includeGit?: boolean;
+  /** A preview's `plan`. The restore fails with `conflict` if it would now do anything else. */
+  expect?: string;
+}
+
+export interface RedoOptions {
+  preview?: boolean;
+  /** What to do with a path that was changed again and cannot be merged. The default is `fail`. */
+  conflicts?: "fail" | "keep" | "overwrite";
+  /** A preview's `plan`. The restore fails with `conflict` if it would now do anything else. */
+  expect?: string;
+}
+
+export interface UndoOptions extends RedoOptions {
+  paths?: string[];
 }
 
 /** A message as OpenClaw's own history shows it. A reset or a compaction is a `system` message with a `kind`. */

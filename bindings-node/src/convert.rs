@@ -6,8 +6,11 @@ use napi::bindgen_prelude::*;
 /// An `Error` whose `code` is the core's.
 pub fn js_error(env: &Env, error: ws_ckpt::Error) -> Error {
     let with_code = || {
-        let mut thrown = env.create_error(Error::from_reason(error.message))?;
-        thrown.set("code", error.code.as_str())?;
+        let mut thrown = env.create_error(Error::from_reason(error.message()))?;
+        thrown.set("code", error.code().as_str())?;
+        let paths = serde_json::to_string(error.paths()).map_err(std::io::Error::from)?;
+        thrown.set("paths", parse_json(env, paths)?)?;
+        thrown.set("snapshots", error.snapshots().to_vec())?;
         Ok(Error::from(thrown.to_unknown()))
     };
     with_code().unwrap_or_else(|failure: Error| failure)

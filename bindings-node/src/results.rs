@@ -79,12 +79,12 @@ pub struct Change {
     pub kind: ChangeKind,
     #[napi(ts_type = "string")]
     pub old_path: Option<RelPath>,
-    /// A unified diff, when one was asked for and both sides are text.
+    /// The change in the format of `git diff`, when that was asked for.
     pub patch: Option<String>,
 }
 
 impl From<ws_ckpt::Change> for Change {
-    fn from(ws_ckpt::Change { path, kind, old_path, patch }: ws_ckpt::Change) -> Self {
+    fn from(ws_ckpt::Change { path, kind, old_path, patch, .. }: ws_ckpt::Change) -> Self {
         Self { path, kind, old_path, patch }
     }
 }
@@ -96,13 +96,25 @@ pub struct Restore {
     pub target: String,
     pub changes: Vec<Change>,
     pub kept: Vec<Skipped>,
-    /// Roll back to this snapshot to take the restore back. A preview has none.
+    /// The changed files in which later edits were kept.
+    #[napi(ts_type = "string[]")]
+    pub merged: Vec<RelPath>,
+    /// What is gone and is in no snapshot.
+    pub lost: Vec<Skipped>,
+    /// The paths that could not be merged, and were kept or overwritten as asked.
+    #[napi(ts_type = "string[]")]
+    pub conflicts: Vec<RelPath>,
+    /// A token for exactly these changes. Give a preview's as `expect`.
+    pub plan: String,
+    /// The snapshot of the state before the restore. A preview has none.
     pub safety: Option<String>,
 }
 
 impl From<ws_ckpt::Restore> for Restore {
-    fn from(ws_ckpt::Restore { target, changes, kept, safety }: ws_ckpt::Restore) -> Self {
-        Self { target, changes: each(&changes), kept: each(&kept), safety }
+    fn from(
+        ws_ckpt::Restore { target, changes, kept, merged, lost, conflicts, plan, safety }: ws_ckpt::Restore,
+    ) -> Self {
+        Self { target, changes: each(&changes), kept: each(&kept), merged, lost: each(&lost), conflicts, plan, safety }
     }
 }
 

@@ -4,7 +4,7 @@ use napi::bindgen_prelude::*;
 use napi_derive::napi;
 use serde::Serialize;
 use serde_json::Value;
-use ws_ckpt::{CheckpointOptions, DiffOptions, Page, RollbackOptions, catch_panic};
+use ws_ckpt::{CheckpointOptions, DiffOptions, Options, Page, RedoOptions, RollbackOptions, UndoOptions, catch_panic};
 
 use crate::arguments::{Arguments, JsText};
 use crate::convert::{js_error, parse_json};
@@ -32,13 +32,28 @@ impl Workspace {
     }
 }
 
+fn redo_options(args: &mut Arguments) -> ws_ckpt::Result<RedoOptions> {
+    let conflicts = args.optional::<String>("conflicts")?.map(|text| text.parse()).transpose()?;
+    Ok(RedoOptions {
+        preview: args.flag("preview")?,
+        conflicts: conflicts.unwrap_or_default(),
+        expect: args.optional("expect")?,
+    })
+}
+
 #[napi]
 impl Workspace {
     /// Checks the path and creates nothing.
     #[napi(constructor, ts_args_type = "path: string")]
     pub fn new(env: &Env, path: Unknown) -> Result<Self> {
-        let core = Arguments::read(env, &["path"], &[path], |args| args.required::<JsText>("path"))
-            .and_then(|path| catch_panic(|| ws_ckpt::Workspace::open(path.into_path())));
+        let core = Arguments::read(env, &["path"], &[path], |args| args.required::<JsText>("path")).and_then(|path| {
+            catch_panic(|| {
+                ws_ckpt::Workspace::open_with(
+                    path.into_path(),
+                    Options { has_own_sqlite: true, ..Options::from_env()? },
+                )
+            })
+        });
         Ok(Self { core: core.map_err(|error| js_error(env, error))?, queue: Queue::default() })
     }
 
@@ -83,7 +98,11 @@ impl Workspace {
     pub fn diff<'env>(&self, env: &'env Env, from: Unknown, to: Unknown, options: Unknown) -> Pending<'env> {
         let arguments = Arguments::read(env, &["old", "new"], &[from, to, options], |args| {
             let (old, new): (String, Option<String>) = (args.required("old")?, args.optional("new")?);
-            Ok((old, new, DiffOptions { paths: args.paths("paths")?, patch: args.flag("patch")? }))
+            Ok((
+                old,
+                new,
+                DiffOptions { paths: args.paths("paths")?, patch: args.flag("patch")?, ..DiffOptions::default() },
+            ))
         });
         self.call(env, arguments, |ws, (old, new, options)| {
             Ok(each::<_, Change>(&ws.diff(&old, new.as_deref(), options)?))
@@ -91,29 +110,36 @@ impl Workspace {
     }
 
     /// Puts the folder, or some paths in it, back as a snapshot has them.
-    #[napi(
-        ts_args_type = "target: string, options?: { paths?: string[]; preview?: boolean; includeGit?: boolean }",
-        ts_return_type = "Promise<Restore>"
-    )]
+    #[napi(ts_args_type = "target: string, options?: RollbackOptions", ts_return_type = "Promise<Restore>")]
     pub fn rollback<'env>(&self, env: &'env Env, target: Unknown, options: Unknown) -> Pending<'env> {
         let arguments = Arguments::read(env, &["target"], &[target, options], |args| {
             let target: String = args.required("target")?;
             let (paths, preview, include_git) = (args.paths("paths")?, args.flag("preview")?, args.flag("includeGit")?);
-            Ok((target, RollbackOptions { paths, preview, include_git }))
+            Ok((target, RollbackOptions { paths, preview, include_git, expect: args.optional("expect")? }))
         });
         self.call(env, arguments, |ws, (target, options)| ws.rollback(&target, options).map(Restore::from))
     }
 
-    /// Reverses what one snapshot changed, and leaves later work in place.
+    /// Reverses what one snapshot changed, and merges that with later work.
     #[napi(
-        ts_args_type = "snapshot?: string | null | { preview?: boolean }, options?: { preview?: boolean }",
+        ts_args_type = "snapshot?: string | null | UndoOptions, options?: UndoOptions",
         ts_return_type = "Promise<Restore>"
     )]
     pub fn undo<'env>(&self, env: &'env Env, snapshot: Unknown, options: Unknown) -> Pending<'env> {
         let arguments = Arguments::read(env, &["snapshot"], &[snapshot, options], |args| {
-            Ok((args.optional::<String>("snapshot")?, args.flag("preview")?))
+            let (snapshot, paths) = (args.optional::<String>("snapshot")?, args.paths("paths")?);
+            let RedoOptions { preview, conflicts, expect } = redo_options(args)?;
+            Ok((snapshot, UndoOptions { paths, preview, conflicts, expect }))
         });
-        self.call(env, arguments, |ws, (snapshot, preview)| ws.undo(snapshot.as_deref(), preview).map(Restore::from))
+        self.call(env, arguments, |ws, (snapshot, options)| ws.undo(snapshot.as_deref(), options).map(Restore::from))
+    }
+
+    /// Takes back the latest undo or rollback, and merges that with later work.
+    #[napi(ts_args_type = "options?: RedoOptions", ts_return_type = "Promise<Restore>")]
+    pub fn redo<'env>(&self, env: &'env Env, options: Unknown) -> Pending<'env> {
+        self.call(env, Arguments::read(env, &[], &[options], redo_options), |ws, options| {
+            ws.redo(options).map(Restore::from)
+        })
     }
 
     /// A file's bytes in a snapshot.

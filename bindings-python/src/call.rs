@@ -7,11 +7,15 @@ use std::time::Duration;
 use pyo3::prelude::*;
 use ws_ckpt::{ErrorCode, catch_panic};
 
+use crate::convert::to_python;
+
 pub const SIGNAL_POLL: Duration = Duration::from_millis(50);
 
 pub fn raise(error: ws_ckpt::Error) -> PyErr {
     Python::attach(|py| {
-        let exception = py.import("ws_ckpt")?.call_method1("Error", (error.message, error.code.as_str()))?;
+        let (paths, snapshots) = (to_python(py, &error.paths())?, error.snapshots());
+        let exception =
+            py.import("ws_ckpt")?.call_method1("Error", (error.message(), error.code().as_str(), paths, snapshots))?;
         Ok(PyErr::from_value(exception))
     })
     .unwrap_or_else(|failure: PyErr| failure)

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString, PyTuple};
-use ws_ckpt::{CheckpointOptions, DiffOptions, Page, RollbackOptions, catch_panic};
+use ws_ckpt::{CheckpointOptions, DiffOptions, Options, Page, RedoOptions, RollbackOptions, UndoOptions, catch_panic};
 
 use crate::call::{detached, interruptible, raise};
 use crate::convert::{FsPath, from_python, path_list};
@@ -69,7 +69,9 @@ impl Workspace {
 impl Workspace {
     #[new]
     fn new(py: Python<'_>, path: FsPath) -> PyResult<Self> {
-        let core = detached(py, || ws_ckpt::Workspace::open(path.0))?;
+        let core = detached(py, || {
+            ws_ckpt::Workspace::open_with(path.0, Options { has_own_sqlite: true, ..Options::from_env()? })
+        })?;
         Ok(Self { core, turn: Mutex::default() })
     }
 
@@ -113,12 +115,12 @@ impl Workspace {
         paths: Option<Object<'py>>,
         patch: bool,
     ) -> PyResult<Object<'py>> {
-        let options = DiffOptions { paths: path_list(paths)?, patch };
+        let options = DiffOptions { paths: path_list(paths)?, patch, ..DiffOptions::default() };
         result(py, "Change", &self.call(py, |ws| ws.diff(old, new, options))?)
     }
 
     /// Puts the folder, or some paths in it, back as a snapshot has them.
-    #[pyo3(signature = (target, *, paths=None, preview=false, include_git=false))]
+    #[pyo3(signature = (target, *, paths=None, preview=false, include_git=false, expect=None))]
     fn rollback<'py>(
         &self,
         py: Python<'py>,
@@ -126,15 +128,39 @@ impl Workspace {
         paths: Option<Object<'py>>,
         preview: bool,
         include_git: bool,
+        expect: Option<String>,
     ) -> PyResult<Object<'py>> {
-        let options = RollbackOptions { paths: path_list(paths)?, preview, include_git };
+        let options = RollbackOptions { paths: path_list(paths)?, preview, include_git, expect };
         result(py, "Restore", &self.call(py, |ws| ws.rollback(target, options))?)
     }
 
-    /// Reverses what one snapshot changed, and leaves later work in place.
-    #[pyo3(signature = (snapshot=None, *, preview=false))]
-    fn undo<'py>(&self, py: Python<'py>, snapshot: Option<&str>, preview: bool) -> PyResult<Object<'py>> {
-        result(py, "Restore", &self.call(py, |ws| ws.undo(snapshot, preview))?)
+    /// Reverses what one snapshot changed, and merges that with later work.
+    #[pyo3(signature = (snapshot=None, *, paths=None, preview=false, conflicts="fail", expect=None))]
+    fn undo<'py>(
+        &self,
+        py: Python<'py>,
+        snapshot: Option<&str>,
+        paths: Option<Object<'py>>,
+        preview: bool,
+        conflicts: &str,
+        expect: Option<String>,
+    ) -> PyResult<Object<'py>> {
+        let options =
+            UndoOptions { paths: path_list(paths)?, preview, conflicts: conflicts.parse().map_err(raise)?, expect };
+        result(py, "Restore", &self.call(py, |ws| ws.undo(snapshot, options))?)
+    }
+
+    /// Takes back the latest undo or rollback, and merges that with later work.
+    #[pyo3(signature = (*, preview=false, conflicts="fail", expect=None))]
+    fn redo<'py>(
+        &self,
+        py: Python<'py>,
+        preview: bool,
+        conflicts: &str,
+        expect: Option<String>,
+    ) -> PyResult<Object<'py>> {
+        let options = RedoOptions { preview, conflicts: conflicts.parse().map_err(raise)?, expect };
+        result(py, "Restore", &self.call(py, |ws| ws.redo(options))?)
     }
 
     /// A file's bytes in a snapshot.

@@ -4,6 +4,7 @@ pub mod agent;
 #[cfg(feature = "cli")]
 pub mod cli;
 mod config;
+mod diff;
 mod error;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
@@ -14,6 +15,7 @@ mod report;
 mod restore;
 mod rewrite;
 mod scan;
+mod sqlite;
 mod store;
 mod sys;
 mod tree;
@@ -21,10 +23,13 @@ mod wording;
 mod workspace;
 
 pub use config::{Age, Home, Keep, Setting, Settings, parse_size};
-pub use error::{Error, ErrorCode, Result, catch_panic};
+pub use error::{Conflict, Error, ErrorCode, Limit, Result, State, catch_panic};
 pub use history::{ChatSummary, History, HistoryOptions, HistoryPage, clean_line, user_words};
 pub use path::RelPath;
 pub use progress::{Phase, Progress};
 pub use report::*;
 pub use rewrite::{ErrorRewriter, Rewritten};
-pub use workspace::{CheckpointOptions, DiffOptions, Options, Page, RollbackOptions, Workspace};
+pub use workspace::{
+    CheckpointOptions, DiffOptions, KnownWorkspaces, OnConflict, Options, Page, RedoOptions, RollbackOptions,
+    UndoOptions, Workspace,
+};

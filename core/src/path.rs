@@ -29,7 +29,17 @@ impl RelPath {
     }
 
     pub(crate) fn join(&self, name: &[u8]) -> Self {
-        if self.is_root() { Self(name.to_vec()) } else { Self([&self.0, b"/".as_slice(), name].concat()) }
+        let separator: &[u8] = if self.is_root() || name.is_empty() { b"" } else { b"/" };
+        Self([&self.0, separator, name].concat())
+    }
+
+    /// The last name.
+    pub(crate) fn name(&self) -> &[u8] {
+        self.names().last().unwrap_or_default()
+    }
+
+    pub(crate) fn with_suffix(&self, suffix: &[u8]) -> Self {
+        Self([&self.0, suffix].concat())
     }
 
     pub(crate) fn names(&self) -> impl Iterator<Item = &[u8]> {
@@ -58,6 +68,12 @@ impl RelPath {
         })
     }
 
+    /// The rest of this path below `folder`, which it lies in.
+    pub(crate) fn relative_to(&self, folder: &Self) -> Self {
+        let rest = self.0.strip_prefix(&*folder.0).unwrap_or(&self.0);
+        rest.strip_prefix(b"/").unwrap_or(rest).into()
+    }
+
     /// Whether this is `folder` or lies below it.
     pub(crate) fn is_within(&self, folder: &Self) -> bool {
         folder.is_root() || self.0.strip_prefix(&*folder.0).is_some_and(|rest| matches!(rest, [] | [b'/', ..]))
@@ -67,6 +83,18 @@ impl RelPath {
 impl From<&[u8]> for RelPath {
     fn from(bytes: &[u8]) -> Self {
         Self(bytes.to_vec())
+    }
+}
+
+impl From<&str> for RelPath {
+    fn from(text: &str) -> Self {
+        text.as_bytes().into()
+    }
+}
+
+impl AsRef<[u8]> for RelPath {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
     }
 }
 

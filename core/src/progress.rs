@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::Relaxed};
 
-use crate::error::{ErrorCode, Result};
+use crate::error::{Error, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -60,7 +60,7 @@ impl Progress {
     /// Counts work done, and fails if the call was cancelled.
     pub(crate) fn advance(&self, amount: u64) -> Result<()> {
         self.done.fetch_add(amount, Relaxed);
-        if self.cancelled.load(Relaxed) { Err(ErrorCode::Refused.error("cancelled")) } else { Ok(()) }
+        if self.cancelled.load(Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
     }
 
     /// Marks a point at which tests stop a restore dead, with no clean-up.

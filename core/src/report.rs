@@ -4,10 +4,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::config::Settings;
 use crate::path::{RelPath, serialize_path};
+use crate::tree::{Delta, Omission, Omitted, Tally};
 
 pub type Metadata = serde_json::Map<String, serde_json::Value>;
 
@@ -28,12 +29,18 @@ pub struct Snapshot {
 }
 
 /// How many paths a snapshot changed.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 pub struct Counts {
     pub added: u64,
     pub modified: u64,
     pub removed: u64,
     pub renamed: u64,
+}
+
+impl From<Tally> for Counts {
+    fn from(Tally { added, modified, removed, renamed }: Tally) -> Self {
+        Self { added, modified, removed, renamed }
+    }
 }
 
 impl Counts {
@@ -49,9 +56,16 @@ pub struct Skipped {
     pub reason: Reason,
 }
 
-/// The variants that snapshots hold are part of the store format, in this order.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+impl From<Omitted> for Skipped {
+    fn from(Omitted { path, reason }: Omitted) -> Self {
+        Self { path, reason: reason.into() }
+    }
+}
+
+/// Why a path was left out of a snapshot, or left alone by a restore.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Reason {
     Ignored,
     Cache,
@@ -68,6 +82,27 @@ pub enum Reason {
     Changed,
     Occupied,
     Mounted,
+    InUse,
+    Derived,
+    Moved,
+    Remote,
+    RefFormat,
+    NewWork,
+}
+
+impl From<Omission> for Reason {
+    fn from(omission: Omission) -> Self {
+        match omission {
+            Omission::Ignored => Self::Ignored,
+            Omission::Cache => Self::Cache,
+            Omission::Internal => Self::Internal,
+            Omission::Special => Self::Special,
+            Omission::Unreadable => Self::Unreadable,
+            Omission::TooLarge => Self::TooLarge,
+            Omission::TooDeep => Self::TooDeep,
+            Omission::OpenInHost => Self::OpenInHost,
+        }
+    }
 }
 
 impl Reason {
@@ -83,12 +118,29 @@ impl Reason {
             Self::TooDeep => "more than 256 folders deep",
             Self::OpenInHost => "open in this program, whose locks a read would drop",
             Self::Git => "a repository that differs; include_git rewinds it too",
-            Self::DatabaseInUse => "a SQLite database in use; stop its program, then roll back this path",
+            Self::DatabaseInUse => "a SQLite database that its program would not let go of; stop it, then ask again",
             Self::Changed => "changed since the restore began; ask again to restore it too",
             Self::Occupied => "a folder is in the way, and holds paths that must stay",
             Self::Mounted => {
                 "a mount point, which cannot be replaced or removed; unmount it, or copy from `ws-ckpt show`"
             }
+            Self::InUse => "a program has it open for writing; to restore it, stop that and roll back this path",
+            Self::Derived => "a cache, a log or a file that git ignores, which has changed again since",
+            Self::Moved => "it has moved again since, or is checked out",
+            Self::Remote => "a remote-tracking ref; a push is not undone",
+            Self::RefFormat => "refs in a format that ws-ckpt cannot read, so no branch was moved",
+            Self::NewWork => "a repository or worktree that has been worked in since, or whose files are elsewhere",
+        }
+    }
+
+    /// Why a path that is lost was not saved.
+    pub fn cause(self) -> &'static str {
+        match self {
+            Self::Cache => "it was tagged as a cache",
+            Self::Ignored => ".ws-ckptignore matched it",
+            Self::Unreadable => "it could not be read",
+            Self::TooLarge => "it was too large for the store",
+            other => other.explain(),
         }
     }
 
@@ -109,11 +161,36 @@ pub struct Change {
     pub path: RelPath,
     pub kind: ChangeKind,
     pub old_path: Option<RelPath>,
-    /// A unified diff, when one was asked for and both sides are text.
+    /// The change in the format of `git diff`, when that was asked for.
     pub patch: Option<String>,
+    /// How many lines changed, when that was asked for and both sides are text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lines: Option<LineCounts>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+pub struct LineCounts {
+    pub added: u64,
+    pub removed: u64,
+}
+
+impl From<Delta> for Change {
+    fn from(delta: Delta) -> Self {
+        Self { kind: delta.kind(), path: delta.path, old_path: delta.old_path, patch: None, lines: None }
+    }
 }
 
 impl Change {
+    /// The patch for a person or a model to read, with one line in place of a binary file's bytes.
+    pub fn readable_patch(&self) -> Option<String> {
+        let patch = self.patch.as_deref()?;
+        let is_binary = |part: &&str| part.contains(&format!("\n{}", crate::diff::BINARY_MARK));
+        match Some(patch).filter(is_binary).and_then(|patch| patch.split_once("\nindex ")) {
+            Some((header, _)) => Some(format!("{header}\nBinary files differ\n")),
+            None => Some(patch.to_owned()),
+        }
+    }
+
     /// Its path, and for a rename the old one first.
     pub(crate) fn ends(&self) -> impl Iterator<Item = &RelPath> {
         self.old_path.iter().chain([&self.path])
@@ -140,14 +217,23 @@ impl ChangeKind {
     }
 }
 
+/// What a rollback, an undo or a redo did, or in a preview what it would do.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Restore {
-    /// The snapshot that was restored or undone.
+    /// The snapshot that was restored or undone. For a redo, the target of the restore that was taken back.
     pub target: String,
-    /// What happened to the workspace, or in a preview what would.
     pub changes: Vec<Change>,
+    /// The paths that exist and were left alone.
     pub kept: Vec<Skipped>,
-    /// Roll back to this snapshot to take the restore back. A preview has none.
+    /// The changed files in which later edits were kept.
+    pub merged: Vec<RelPath>,
+    /// What is gone and is in no snapshot, with the reason why it was not saved.
+    pub lost: Vec<Skipped>,
+    /// The paths that could not be merged, and were kept or overwritten as the caller asked.
+    pub conflicts: Vec<RelPath>,
+    /// A token for exactly these changes. Give a preview's as `expect`.
+    pub plan: String,
+    /// The snapshot of the state before the restore. A preview has none.
     pub safety: Option<String>,
 }
 

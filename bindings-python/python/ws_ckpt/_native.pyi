@@ -1,12 +1,13 @@
 from collections.abc import Iterable, Sequence
 from os import PathLike
-from typing import Any, TypeAlias, final
+from typing import Any, Literal, TypeAlias, final
 
 from typing_extensions import Self
 
 from ._results import Change, Removal, Restore, Snapshot, Status, Verified
 
 _Path: TypeAlias = str | bytes | PathLike[str] | PathLike[bytes]
+_Conflicts: TypeAlias = Literal["fail", "keep", "overwrite"]
 
 __version__: str
 
@@ -37,8 +38,18 @@ class Workspace:
         paths: _Path | Iterable[_Path] | None = None,
         preview: bool = False,
         include_git: bool = False,
+        expect: str | None = None,
     ) -> Restore: ...
-    def undo(self, snapshot: str | None = None, *, preview: bool = False) -> Restore: ...
+    def undo(
+        self,
+        snapshot: str | None = None,
+        *,
+        paths: _Path | Iterable[_Path] | None = None,
+        preview: bool = False,
+        conflicts: _Conflicts = "fail",
+        expect: str | None = None,
+    ) -> Restore: ...
+    def redo(self, *, preview: bool = False, conflicts: _Conflicts = "fail", expect: str | None = None) -> Restore: ...
     def read(self, snapshot: str, path: _Path) -> bytes: ...
     def export(self, snapshot: str, destination: _Path) -> None: ...
     def pin(self, snapshot: str, pinned: bool = True) -> Snapshot: ...

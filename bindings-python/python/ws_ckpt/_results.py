@@ -39,7 +39,7 @@ class Change:
     kind: Literal["added", "modified", "removed", "renamed"]
     old_path: str | None
     patch: str | None
-    """A unified diff, when one was asked for and both sides are text."""
+    """The change in the format of `git diff`, when that was asked for."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +48,15 @@ class Restore:
     changes: list[Change]
     kept: list[Skipped]
     safety: str | None
-    """Roll back to this snapshot to take the restore back. A preview has none."""
+    """The snapshot of the state before the restore. A preview has none."""
+    merged: list[str]
+    """The changed files in which later edits were kept."""
+    lost: list[Skipped]
+    """What is gone and is in no snapshot."""
+    conflicts: list[str]
+    """The paths that could not be merged, and were kept or overwritten as asked."""
+    plan: str
+    """A token for exactly these changes. Give a preview's as `expect`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,6 +114,7 @@ _FIELD_BUILDERS: dict[str, Callable[[Any], object]] = {
     "created_at": _timestamp,
     "interrupted_restore": lambda data: build("InterruptedRestore", data),
     "kept": lambda data: build("Skipped", data),
+    "lost": lambda data: build("Skipped", data),
     "settings": lambda data: build("Settings", data),
     "skipped": lambda data: build("Skipped", data),
 }

@@ -26,12 +26,12 @@ impl Shortfall {
 
 /// Keeps the message only for the codes that tell of the request or the settings.
 pub(super) fn nameless(error: &Error) -> Error {
-    let cause = match error.code {
+    let cause = match error.code() {
         ErrorCode::StoreFull => "the store is at its max_store_size, or its disk is nearly full",
         ErrorCode::Io => "a file or the store could not be read or written",
         ErrorCode::Corrupt => "the store is damaged",
         ErrorCode::Internal | ErrorCode::Conflict => "ws-ckpt hit a bug",
         _ => return error.clone(),
     };
-    error.code.error(format!("{cause}. {WHO_KNOWS}"))
+    error.code().error(format!("{cause}. {WHO_KNOWS}"))
 }

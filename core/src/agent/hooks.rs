@@ -155,7 +155,7 @@ impl Agent {
                 return Ok(());
             }
             match agent.step(desk, workspace.clone(), &who, job) {
-                Err(error) if moment == Moment::BeforeTool && error.code == ErrorCode::Busy => return Err(error),
+                Err(error) if moment == Moment::BeforeTool && error.code() == ErrorCode::Busy => return Err(error),
                 Err(_) if moment == Moment::BeforeTool => {
                     let session = who.chat.session.clone();
                     let note =
@@ -166,7 +166,7 @@ impl Agent {
                 }
                 Err(error) => {
                     if let Moment::AfterTool(call) = moment {
-                        desk.note_end(call, who, error.code != ErrorCode::Busy);
+                        desk.note_end(call, who, error.code() != ErrorCode::Busy);
                     }
                 }
                 Ok(()) => {}
@@ -216,9 +216,9 @@ impl Agent {
             }
             Err(error) => error,
         };
-        let trouble = format!("The last automatic snapshot failed: {}.", error.message.trim_end_matches('.'));
-        let (owned, kind, text) = (who.clone(), error.code.as_str(), trouble.clone());
-        let remembered = workspace.ok().filter(|_| error.code != ErrorCode::Busy).and_then(|workspace| {
+        let trouble = format!("The last automatic snapshot failed: {}.", error.message().trim_end_matches('.'));
+        let (owned, kind, text) = (who.clone(), error.code().as_str(), trouble.clone());
+        let remembered = workspace.ok().filter(|_| error.code() != ErrorCode::Busy).and_then(|workspace| {
             let remember = move |session: &mut crate::workspace::Session| {
                 session.set_note(TROUBLE, &text)?;
                 Step::run(session, &owned, |step| Ok(step.is_news(kind)))
@@ -245,13 +245,14 @@ impl Agent {
 
     fn tell_failure(&self, who: &Who, error: &Error, is_news: bool) {
         let (mut memory, session) = (self.memory(), &who.chat.session);
-        let (known, cause) = (memory.chat(session), error.message.trim_end_matches('.'));
-        if is_news && !known.told.contains(&error.code.as_str()) {
-            known.told.push(error.code.as_str());
+        let message = error.message();
+        let (known, cause) = (memory.chat(session), message.trim_end_matches('.'));
+        if is_news && !known.told.contains(&error.code().as_str()) {
+            known.told.push(error.code().as_str());
             known.notices.push(format!(
                 "[ws-ckpt] The automatic snapshot failed, so file changes in this chat may not be undoable: {}. \
                  Tell the user.",
-                nameless(error).message.trim_end_matches('.')
+                nameless(error).message().trim_end_matches('.')
             ));
         }
         let line = format!("Turn {} snapshot failed: {cause}", known.turn);
@@ -275,7 +276,7 @@ impl Desk {
     /// With `create`, makes the folder if neither it nor a store of it exists.
     pub(super) fn workspace_or_new(&mut self, create: bool) -> Result<Workspace> {
         match self.workspace() {
-            Err(error) if create && error.code == ErrorCode::NotFound => {
+            Err(error) if create && error.code() == ErrorCode::NotFound => {
                 std::fs::create_dir_all(&self.folder).context(|| format!("create {}", self.folder.display()))?;
                 self.workspace()
             }

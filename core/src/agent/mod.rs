@@ -57,7 +57,11 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Agent {
     /// Reads no file and starts no thread. `state_dir` is the host's state folder, which snapshots leave out.
     pub fn new(host: Host, state_dir: impl Into<PathBuf>) -> Self {
-        Self::with_options(host, state_dir.into(), Options::from_env())
+        Self::with_options(
+            host,
+            state_dir.into(),
+            Options::from_env().map(|options| Options { has_own_sqlite: true, ..options }),
+        )
     }
 
     pub(crate) fn with_options(host: Host, state_dir: PathBuf, mut options: Result<Options>) -> Self {

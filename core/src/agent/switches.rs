@@ -91,7 +91,7 @@ impl SwitchFile {
         let configured = self.configured.auto_checkpoint.map(|on| on.to_string());
         let auto_checkpoint = match self.choose(AUTO_CHECKPOINT_VARIABLE, saved.auto_checkpoint, configured) {
             Some((text, source)) => {
-                let unclear = |cause: Error| cause.code.error(format!("fix {AUTO_CHECKPOINT} in {source}: {cause}"));
+                let unclear = |cause: Error| cause.within(format!("fix {AUTO_CHECKPOINT} in {source}"));
                 (parse_switch(&text).map_err(unclear)?, source)
             }
             None => (true, Source::Default),

@@ -11,7 +11,7 @@ use super::turns::{Step, TurnState, Who};
 use super::{Agent, Chat, Pending};
 use crate::error::{Error, ErrorCode, Result};
 use crate::path::{RelPath, serialize_path};
-use crate::report::{Change, ChangeKind, Reason, Restore};
+use crate::report::{Change, ChangeKind, Counts, Reason, Restore};
 use crate::workspace::{DiffOptions, Entry, Kind, RollbackOptions};
 
 /// How many changes come with an entry, and how many with anything else.
@@ -125,8 +125,8 @@ impl Agent {
                 return Err(ErrorCode::Busy.error(cause));
             }
             let restore = match restore(step, &target, preview) {
-                Err(Error { code: ErrorCode::Conflict, message }) if preview => {
-                    TimelineRestore { conflict: Some(message), ..TimelineRestore::default() }
+                Err(error) if preview && error.code() == ErrorCode::Conflict => {
+                    TimelineRestore { conflict: Some(error.message()), ..TimelineRestore::default() }
                 }
                 outcome => outcome?,
             };
@@ -147,7 +147,7 @@ impl Agent {
                 Ok(workspace) => {
                     workspace.with_existing(move |session| Step::run(session, &who, |step| with_store(Some(step))))?
                 }
-                Err(error) if matches!(error.code, ErrorCode::NotFound | ErrorCode::Refused) => None,
+                Err(error) if matches!(error.code(), ErrorCode::NotFound | ErrorCode::Refused) => None,
                 Err(error) => return Err(error),
             };
             found.map_or_else(|| job(None), |(value, _)| Ok(value))
@@ -191,7 +191,7 @@ fn entries(step: &Step, span: &Range<i64>) -> Result<Vec<TimelineEntry>> {
         let changed = match snapshot.base {
             None => ChangeList::default(),
             Some(_) if place < NEWEST_GLIMPSED => changes(step, std::slice::from_ref(&snapshot), GLIMPSE)?,
-            Some(_) => ChangeList { changes: Vec::new(), change_count: snapshot.counts.total() as usize },
+            Some(_) => ChangeList { changes: Vec::new(), change_count: Counts::from(snapshot.counts).total() as usize },
         };
         entries.push((snapshot.seq, shown(&snapshot, kind, changed)));
     }
@@ -234,7 +234,7 @@ fn changes(step: &Step, parts: &[Entry], most: usize) -> Result<ChangeList> {
 
 fn listed(changes: Vec<Change>, most: usize) -> ChangeList {
     let fold = |change: Change| match change.path.repository() {
-        Some(path) => Change { path, kind: ChangeKind::Modified, old_path: None, patch: None },
+        Some(path) => Change { path, kind: ChangeKind::Modified, old_path: None, patch: None, lines: None },
         None => change,
     };
     let mut changes = changes.into_iter().map(fold).unique_by(|change| change.path.clone()).collect_vec();
@@ -251,7 +251,9 @@ fn patches(step: &Step, parts: &[Entry], path: &std::path::Path) -> Result<Chang
         let all = step.session.changes(part, &DiffOptions::default())?;
         let Some(change) = all.iter().find(|change| change.path.as_path() == path) else { continue };
         let ends = change.ends().map(|end| end.as_path().to_owned());
-        let patched = step.session.changes(part, &DiffOptions { paths: Some(ends.collect()), patch: true })?;
+        let patched = step
+            .session
+            .changes(part, &DiffOptions { paths: Some(ends.collect()), patch: true, ..DiffOptions::default() })?;
         changes.extend(patched.into_iter().filter(|patched| patched.path == change.path));
     }
     Ok(ChangeList { change_count: changes.len(), changes })
@@ -262,7 +264,7 @@ fn restore(step: &mut Step, target: &TimelineTarget, preview: bool) -> Result<Ti
     let snapshot = step.session.resolve(name)?;
     if matches!(target, TimelineTarget::To(_)) {
         let options = RollbackOptions { preview, ..RollbackOptions::default() };
-        return step.session.rollback(&snapshot, &options).map(describe);
+        return crate::restore::rollback(step.session, &snapshot, &options).map(describe);
     }
     let missing = |why: &str| ErrorCode::NotFound.error(format!("{why}; restore to a snapshot instead"));
     let turn = turn_ending_in(step, &snapshot)?.ok_or_else(|| missing(&format!("{name:?} is no turn of this chat")))?;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand, ValueHint};
 
 use super::output::Format;
-use super::{changes, config, history, snapshots, stores};
+use super::{changes, config, history, restores, snapshots, stores};
 
 macro_rules! examples {
     ($($line:literal),+ $(,)?) => { concat!("Examples:", $("\n  ", $line),+) };
@@ -45,7 +45,11 @@ pub(super) enum Command {
     List(snapshots::ListArgs),
 
     /// Show what differs: + added, - removed, M modified, R renamed
-    #[command(after_help = examples!["ws-ckpt diff -f before-refactor", "ws-ckpt diff -f v1 -t v2 --patch src"])]
+    #[command(after_help = examples![
+        "ws-ckpt diff --stat",
+        "ws-ckpt diff -f before-refactor '*.py'",
+        "ws-ckpt diff -f v1 -t v2 --patch src",
+    ])]
     Diff(changes::DiffArgs),
 
     /// Put the workspace, or some paths, back as a snapshot has them
@@ -54,11 +58,19 @@ pub(super) enum Command {
         "ws-ckpt rollback -s before-refactor src/main.rs",
         "ws-ckpt rollback -n 1",
     ])]
-    Rollback(changes::RollbackArgs),
+    Rollback(restores::RollbackArgs),
 
-    /// Reverse what one snapshot changed, and leave later work in place
-    #[command(after_help = examples!["ws-ckpt undo --preview", "ws-ckpt undo -s v2"])]
-    Undo(changes::UndoArgs),
+    /// Reverse what one snapshot changed, merged with later work
+    #[command(after_help = examples![
+        "ws-ckpt undo --preview",
+        "ws-ckpt undo -s v2 src/main.rs",
+        "ws-ckpt undo -s v2 --conflicts keep",
+    ])]
+    Undo(restores::UndoArgs),
+
+    /// Take back the latest undo or rollback, merged with later work
+    #[command(after_help = examples!["ws-ckpt redo", "ws-ckpt redo --preview"])]
+    Redo(restores::RedoArgs),
 
     /// Print one file of a snapshot
     #[command(after_help = examples!["ws-ckpt show -s v1 src/main.rs"])]

@@ -1,73 +1,121 @@
-//! Commands whose result is a list of changes: diff, rollback and undo.
+//! The `diff` command, and lists of paths as every command prints them.
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+use clap::Args;
 use clap::builder::styling::Style;
-use clap::{ArgGroup, Args};
-use serde::Serialize;
+use unicode_width::UnicodeWidthStr;
 
-use super::output::{BAD, GOOD, HEADING, Inert, NAME, NOTABLE, Output, Text, shown};
+use super::advice;
+use super::output::{BAD, GOOD, HEADING, Inert, NAME, NOTABLE, Output, Text};
 use super::session::Session;
 use crate::wording::count;
-use crate::{Change, ChangeKind, DiffOptions, RelPath, Restore, Result, RollbackOptions, Skipped};
+use crate::{Change, ChangeKind, DiffOptions, LineCounts, Result, Skipped};
 
 /// How many paths a terminal gets after a restore. A preview, a pipe and JSON get them all.
-const SCREENFUL: usize = 40;
+pub(super) const SCREENFUL: usize = 40;
+/// The longest row of `+` and `-` that `--stat` draws.
+const BAR_LEN: u64 = 40;
 
 #[derive(Args)]
 pub(super) struct DiffArgs {
-    /// The older snapshot
+    /// The older snapshot [default: head]
     #[arg(short, long, value_name = "ID")]
-    from: String,
+    from: Option<String>,
     /// The newer snapshot [default: the workspace as it is now]
     #[arg(short, long, value_name = "ID")]
     to: Option<String>,
-    /// Add a unified diff of each text file
+    /// Add the changed lines, as a patch that `git apply` reads
     #[arg(short, long)]
     patch: bool,
-    /// Only these: from the current directory, or from the workspace's root if -w is given
+    /// Show how many lines of each file changed
+    #[arg(long)]
+    stat: bool,
+    /// Only these paths or globs: from the current directory, or from the workspace's root if -w is given
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
 }
 
-pub(super) fn diff(DiffArgs { from, to, patch, paths }: DiffArgs, session: &Session, out: &mut Output) -> Result<()> {
-    let options = DiffOptions { paths: session.locate_all(paths)?, patch };
-    let (_, changes) = session.run(|ws| ws.diff(&from, to.as_deref(), options))?;
+pub(super) fn diff(args: DiffArgs, session: &Session, out: &mut Output) -> Result<()> {
+    let DiffArgs { from, to, patch, stat, paths } = args;
+    let options = DiffOptions { paths: session.locate_all(paths)?, patch, line_counts: stat };
+    let (_, changes) = session.run(|ws| {
+        let from = from.map_or_else(|| ws.ancestor(1).map(|head| head.id), Ok)?;
+        ws.diff(&from, to.as_deref(), options)
+    })?;
     out.report(&changes, |text| {
         if changes.is_empty() {
             // Standard output stays empty, so that a script can test for that.
             return writeln!(io::stderr(), "No differences");
         }
-        write_changes(text, &changes, usize::MAX)?;
-        changes.iter().filter_map(|change| change.patch.as_deref()).try_for_each(|patch| write_patch(text, patch))
+        if stat {
+            write_stat(text, &changes)?
+        } else {
+            write_changes(text, &changes, usize::MAX)?
+        }
+        if patch {
+            writeln!(text)?;
+        }
+        changes.iter().try_for_each(|change| write_patch(text, change))
     })
 }
 
-fn write_changes(text: &mut Text, changes: &[Change], most: usize) -> io::Result<()> {
-    for Change { path, kind, old_path, .. } in changes.iter().take(most) {
+fn label(Change { path, old_path, .. }: &Change) -> String {
+    old_path.as_ref().map_or_else(|| path.to_string(), |old| format!("{old} -> {path}"))
+}
+
+fn write_stat(text: &mut Text, changes: &[Change]) -> io::Result<()> {
+    let lines = || changes.iter().filter_map(|change| change.lines);
+    let (added, removed) = lines().fold((0, 0), |sum, lines| (sum.0 + lines.added, sum.1 + lines.removed));
+    let most = lines().map(|lines| lines.added + lines.removed).max().unwrap_or_default();
+    let (label_width, number_width) =
+        (changes.iter().map(|change| label(change).width()).max().unwrap_or_default(), most.to_string().len());
+    let bar = |mark: &str, lines: u64| mark.repeat((lines * BAR_LEN).div_ceil(most.max(BAR_LEN)) as usize);
+    for change in changes {
+        let label = label(change);
+        write!(text, " {label}{} | ", " ".repeat(label_width - label.width()))?;
+        match change.lines {
+            Some(LineCounts { added: 0, removed: 0 }) => writeln!(text, "{:number_width$}", 0)?,
+            Some(LineCounts { added, removed }) => {
+                let (plus, minus) = (text.paint(GOOD, bar("+", added)), text.paint(BAD, bar("-", removed)));
+                writeln!(text, "{:number_width$} {plus}{minus}", added + removed)?;
+            }
+            None => writeln!(text, "binary")?,
+        }
+    }
+    writeln!(
+        text,
+        " {} changed, {}(+), {}(-)",
+        count(changes.len(), "file"),
+        count(added, "insertion"),
+        count(removed, "deletion")
+    )
+}
+
+pub(super) fn write_changes(text: &mut Text, changes: &[Change], most: usize) -> io::Result<()> {
+    for change @ Change { kind, .. } in changes.iter().take(most) {
         let style = match kind {
             ChangeKind::Added => GOOD,
             ChangeKind::Modified => NOTABLE,
             ChangeKind::Removed => BAD,
             ChangeKind::Renamed => NAME,
         };
-        let from = old_path.as_ref().map(|old| format!("{old} -> ")).unwrap_or_default();
-        writeln!(text, "{} {from}{path}", text.paint(style, kind.marker()))?;
+        writeln!(text, "{} {}", text.paint(style, kind.marker()), label(change))?;
     }
     write_rest(text, changes.len(), most)
 }
 
-fn write_rest(text: &mut Text, total: usize, most: usize) -> io::Result<()> {
+pub(super) fn write_rest(text: &mut Text, total: usize, most: usize) -> io::Result<()> {
     if total > most { writeln!(text, "... and {} more", total - most) } else { Ok(()) }
 }
 
-fn write_patch(text: &mut Text, patch: &str) -> io::Result<()> {
-    writeln!(text)?;
+fn write_patch(text: &mut Text, change: &Change) -> io::Result<()> {
     if !text.is_terminal() {
         // `git apply` needs every byte as it is.
-        return text.write_all(patch.as_bytes());
+        return text.write_all(change.patch.as_deref().unwrap_or_default().as_bytes());
     }
+    let patch = change.readable_patch().unwrap_or_default();
     let mut in_hunks = false;
     patch.lines().try_for_each(|line| {
         in_hunks |= line.starts_with('@');
@@ -89,74 +137,7 @@ pub(super) fn write_skipped(text: &mut Text, label: &str, skipped: &[Skipped]) -
     let mut skipped: Vec<_> = skipped.iter().collect();
     skipped.sort_by_key(|entry| entry.reason.is_by_rule());
     for Skipped { path, reason } in skipped.iter().take(most) {
-        let why = reason.explain().replace("include_git", "--include-git");
-        writeln!(text, "{} {path}: {why}", text.paint(NOTABLE, label))?;
+        writeln!(text, "{} {path}: {}", text.paint(NOTABLE, label), advice::for_reason(*reason))?;
     }
     write_rest(text, skipped.len(), most)
-}
-
-#[derive(Args)]
-#[command(group = ArgGroup::new("target").required(true))]
-pub(super) struct RollbackArgs {
-    /// An id, or a unique prefix of one
-    #[arg(short, long, value_name = "ID", group = "target")]
-    snapshot: Option<String>,
-    /// Count back instead: 1 is head, the snapshot that the workspace stands on, and 2 is its parent
-    #[arg(short, long, value_name = "N", group = "target")]
-    num_ancestors: Option<u64>,
-    /// Show what would change, and change nothing
-    #[arg(long)]
-    preview: bool,
-    /// Rewind .git too, with its commits and staged work
-    #[arg(long)]
-    include_git: bool,
-    /// Only these: from the current directory, or from the workspace's root if -w is given
-    #[arg(value_name = "PATH")]
-    paths: Vec<PathBuf>,
-}
-
-pub(super) fn rollback(args: RollbackArgs, session: &Session, out: &mut Output) -> Result<()> {
-    let RollbackArgs { snapshot, num_ancestors, preview, include_git, paths } = args;
-    let options = RollbackOptions { paths: session.locate_all(paths)?, preview, include_git };
-    let (folder, restore) = session.run(|ws| match num_ancestors {
-        Some(n) => ws.rollback(&ws.ancestor(n)?.id, options),
-        None => ws.rollback(&snapshot.unwrap_or_default(), options),
-    })?;
-    report_restore(out, &folder, &restore, preview, if preview { "Would roll back to" } else { "Rolled back to" })
-}
-
-#[derive(Args)]
-pub(super) struct UndoArgs {
-    /// An id, or a unique prefix of one [default: the latest turn or named checkpoint not yet undone]
-    #[arg(short, long, value_name = "ID")]
-    snapshot: Option<String>,
-    /// Show what would change, and change nothing
-    #[arg(long)]
-    preview: bool,
-}
-
-pub(super) fn undo(UndoArgs { snapshot, preview }: UndoArgs, session: &Session, out: &mut Output) -> Result<()> {
-    let (folder, restore) = session.run(|ws| ws.undo(snapshot.as_deref(), preview))?;
-    report_restore(out, &folder, &restore, preview, if preview { "Would undo" } else { "Undid" })
-}
-
-fn report_restore(out: &mut Output, folder: &Path, restore: &Restore, preview: bool, verb: &str) -> Result<()> {
-    #[derive(Serialize)]
-    struct Located<'a> {
-        workspace: &'a RelPath,
-        #[serde(flatten)]
-        restore: &'a Restore,
-    }
-
-    let Restore { target, changes, kept, safety } = restore;
-    let workspace = &shown(folder);
-    out.report(&Located { workspace, restore }, |text| {
-        write_changes(text, changes, if text.is_terminal() && !preview { SCREENFUL } else { usize::MAX })?;
-        write_skipped(text, "kept", kept)?;
-        let left = if kept.is_empty() { String::new() } else { format!(", {} left alone", count(kept.len(), "path")) };
-        let target = text.paint(NAME, Inert(target));
-        writeln!(text, "{verb} {target} in {workspace} ({}{left})", count(changes.len(), "change"))?;
-        let Some(safety) = safety else { return Ok(()) };
-        writeln!(text, "To take that back, roll back to {}", text.paint(NAME, Inert(safety)))
-    })
 }

@@ -1,11 +1,13 @@
 //! The `ws-ckpt` command. The native binary and the pip and npm commands all call [`run`].
 
+mod advice;
 mod args;
 mod changes;
 mod config;
 mod history;
 mod output;
 mod plugin;
+mod restores;
 mod session;
 mod snapshots;
 mod stores;
@@ -59,8 +61,9 @@ fn dispatch(command: Command, session: &Session, out: &mut Output) -> Result<()>
         Command::Checkpoint(args) => snapshots::checkpoint(args, session, out),
         Command::List(args) => snapshots::list(args, session, out),
         Command::Diff(args) => changes::diff(args, session, out),
-        Command::Rollback(args) => changes::rollback(args, session, out),
-        Command::Undo(args) => changes::undo(args, session, out),
+        Command::Rollback(args) => restores::rollback(args, session, out),
+        Command::Undo(args) => restores::undo(args, session, out),
+        Command::Redo(args) => restores::redo(args, session, out),
         Command::Show(args) => snapshots::show(args, session, out),
         Command::Export(args) => snapshots::export(args, session, out),
         Command::Pin(args) => snapshots::pin(args, session, out),

@@ -8,10 +8,10 @@ use std::path::Path;
 use anstream::{AutoStream, ColorChoice};
 use clap::builder::styling::{AnsiColor, Style};
 use serde::Serialize;
-use serde_json::json;
 
+use super::advice;
 use crate::RelPath;
-use crate::error::{Context, Result};
+use crate::error::{Context, Result, abridge};
 
 pub(super) const BAD: Style = AnsiColor::Red.on_default();
 pub(super) const GOOD: Style = AnsiColor::Green.on_default();
@@ -60,14 +60,24 @@ impl Output {
         let outcome = outcome.and(self.stdout.flush().context(|| "write the output"));
         match outcome {
             Err(_) if self.stdout.reader_gone => return Ok(()),
-            Err(ref error) if self.format == Format::Json => {
-                drop(writeln!(io::stderr(), "{}", json!({"error": error})))
+            Err(ref error) if self.format == Format::Json => drop(writeln!(
+                io::stderr(),
+                "{}",
+                serde_json::to_string(&Failure { error: error.with_message(advice::for_error(error)) })
+                    .unwrap_or_default()
+            )),
+            Err(ref error) => {
+                complain(BAD, format_args!("error ({})", error.code()), &abridge(advice::for_error(error)))
             }
-            Err(ref error) => complain(BAD, format_args!("error ({})", error.code), &error.message),
             Ok(()) => {}
         }
         outcome
     }
+}
+
+#[derive(Serialize)]
+struct Failure<T> {
+    error: T,
 }
 
 pub(super) fn warn(message: &str) {

@@ -51,6 +51,13 @@ impl Session {
         }
     }
 
+    /// For `--all`. It warns of each store that cannot be read, and gives the others.
+    pub fn all_workspaces(&self) -> Result<Vec<PathBuf>> {
+        let known = Workspace::known(&self.whole_home("--all")?)?;
+        known.unreadable.iter().for_each(|error| super::output::warn(&error.message()));
+        Ok(known.folders)
+    }
+
     /// A path that the user typed: from the workspace's root when `-w` names it, else from the current directory.
     pub fn locate(&self, path: PathBuf) -> Result<PathBuf> {
         Ok(if self.named.is_some() { path } else { current_dir()?.join(path) })
@@ -89,7 +96,7 @@ impl Session {
         self.interrupted.set(fatal.swap(true, SeqCst));
         workspace.close();
         match outcome {
-            Err(error) if self.was_interrupted() && error.code == ErrorCode::Refused => Err(stopped()),
+            Err(error) if self.was_interrupted() && error.code() == ErrorCode::Refused => Err(stopped()),
             outcome => outcome.map(|value| (workspace.path().to_owned(), value)),
         }
     }

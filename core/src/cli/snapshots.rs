@@ -82,14 +82,18 @@ struct Meta<'a> {
 
 pub(super) fn list(ListArgs { limit, before, all }: ListArgs, session: &Session, out: &mut Output) -> Result<()> {
     let page = |ws: &Workspace| ws.list_page(Page { limit, before: before.clone() });
-    let lists = if all {
-        Workspace::known(&session.whole_home("--all")?)?
-            .iter()
-            .map(|folder| session.run_on(folder, page))
-            .collect::<Result<_>>()?
+    let mut lists = Vec::new();
+    if all {
+        // One store that cannot be read must not hide the others.
+        for folder in session.all_workspaces()? {
+            match session.run_on(&folder, page) {
+                Err(error) if !session.was_interrupted() => warn(&format!("{} is not listed: {error}", shown(&folder))),
+                listed => lists.push(listed?),
+            }
+        }
     } else {
-        vec![session.run(page)?]
-    };
+        lists.push(session.run(page)?);
+    }
     let mut entries = Vec::new();
     for (folder, snapshots) in &lists {
         entries.extend(snapshots.iter().map(|Snapshot { id, message, metadata, pinned, created_at, .. }| ListEntry {

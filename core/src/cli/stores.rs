@@ -174,7 +174,7 @@ fn status_of_all(session: &Session, out: &mut Output) -> Result<()> {
         Ok((_, status)) => Known::Read(status.into()),
         Err(error) => Known::Failed { workspace: shown(folder), error },
     };
-    let stores: Vec<_> = Workspace::known(&session.whole_home("--all")?)?.iter().map(read).collect();
+    let stores: Vec<_> = session.all_workspaces()?.iter().map(read).collect();
     let row = |store: &Known| match store {
         Known::Read(status) => {
             let note = match status.workspace_exists {

@@ -39,7 +39,7 @@ fn sample() -> Sample {
         let (id, message) = (Some(id.into()), Some("text".into()));
         workspace.checkpoint(CheckpointOptions { id, message, metadata, pin, if_changed: false }).unwrap();
     }
-    workspace.undo(None, false).unwrap();
+    workspace.undo(None, Default::default()).unwrap();
     let store = workspace.status().unwrap().store;
     let files = files_in(&store).map(|path| (path.clone(), fs::read(path).unwrap())).collect();
     Sample { workspace, store, files }
@@ -64,14 +64,14 @@ pub fn records(edits: &[Edit]) {
         workspace.list().map(drop),
         workspace.status().map(drop),
         workspace.ancestor(3).map(drop),
-        workspace.changes("two", DiffOptions { patch: true, paths: None }).map(drop),
+        workspace.changes("two", DiffOptions { patch: true, ..Default::default() }).map(drop),
         workspace.rollback("o", RollbackOptions { preview: true, ..RollbackOptions::default() }).map(drop),
-        workspace.undo(None, true).map(drop),
+        workspace.undo(None, crate::UndoOptions { preview: true, ..Default::default() }).map(drop),
         workspace.verify().map(drop),
         workspace.checkpoint(CheckpointOptions::default()).map(drop),
         workspace.cleanup(Some(Keep::Count(2))).map(drop),
     ];
     for error in outcomes.into_iter().filter_map(Result::err) {
-        assert!(error.code != ErrorCode::Internal && !edits.is_empty(), "{error:?}");
+        assert!(error.code() != ErrorCode::Internal && !edits.is_empty(), "{error:?}");
     }
 }

@@ -3,11 +3,11 @@
 use super::disk::{Image, Memory};
 use super::{Edit, Editor, encoded};
 use crate::Result;
+use crate::diff::Contents;
 use crate::path::RelPath;
-use crate::report::Reason;
-use crate::restore::{Kept, Protection, Reversal, graft, plan};
+use crate::restore::{Kept, Protection, effect_of, plan};
 use crate::store::{Blob, Piece, Sink, Store};
-use crate::tree::{Child, Forest, Meta, Node, Selection, differences, pair_renames};
+use crate::tree::{Child, Forest, Meta, Node, Omission, Selection, differences, graft, pair_renames};
 
 const META: Meta = Meta { mode: 0o755, uid: 1, gid: 2 };
 
@@ -27,7 +27,7 @@ fn tree(store: &Store, edits: &[Edit]) -> Node {
     let (file, large) = (Node::File(META, text), Node::File(META, Blob { len: 108, chunked: true, ..chunks }));
     let inner = Node::Dir(META, put(&listing(&[(".a", file), ("large", large), ("link", Node::Link(META, text))])));
     let first = put(&listing(&[("a", file), ("b", inner)]));
-    let second = put(&listing(&[("c", Node::LeftOut(Reason::Ignored)), ("d", large)]));
+    let second = put(&listing(&[("c", Node::LeftOut(Omission::Ignored)), ("d", large)]));
     let pages = put(&encoded(&vec![Piece::Data(first.id), Piece::Data(second.id)]));
     let paged = Node::Dir(META, Blob { len: first.len + second.len, chunked: true, ..pages });
     Node::Dir(META, put(&listing(&[(".git", inner), ("file", file), ("paged", paged)])))
@@ -55,17 +55,17 @@ pub fn listings(edits: &[Edit]) {
     let (empty, root) = (forest.emptied(whole).unwrap(), &RelPath::default());
     let selection = Selection::of(Some(&[b"paged/b/large"[..].into()]));
     for (old, new) in [(empty, edited), (whole, edited), (edited, whole)] {
-        let mut protection = Protection { forest, target_rules: None, may_rewind: &|_| false, kept: Kept::new() };
-        let mut reversal = Reversal { forest, resuming: false, conflicts: Vec::new(), kept: Kept::new() };
+        let mut protection =
+            Protection { forest, target_rules: None, restored: None, may_rewind: &|_| false, kept: Kept::new() };
         let outcomes = [
             compare(forest, old, new),
             plan(forest, old, new).map(drop),
             graft(forest, Some(old), Some(new), &selection).map(drop),
             protection.protect(root, Some(old), Some(new)).map(drop),
-            reversal.reverse(root, Some(old), Some(new), Some(empty)).map(drop),
+            effect_of(&Contents::new(forest, None), old, new).map(drop),
         ];
         for error in outcomes.into_iter().filter_map(Result::err) {
-            assert!(error.code == crate::ErrorCode::Corrupt && !edits.is_empty(), "{error:?}");
+            assert!(error.code() == crate::ErrorCode::Corrupt && !edits.is_empty(), "{error:?}");
         }
     }
 }

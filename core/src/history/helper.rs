@@ -74,7 +74,7 @@ pub(crate) fn serve(mut input: impl Read, mut output: impl Write) -> Result<()> 
     while let Ok((site, request)) = receive::<(Site, Request)>(&mut input) {
         let answer = catch_panic(|| reader.answer(&site, request, true));
         let reply: Reply =
-            answer.map_err(|error| (CODES.iter().position(|&code| code == error.code).unwrap_or(0), error.message));
+            answer.map_err(|error| (CODES.iter().position(|&code| code == error.code()).unwrap_or(0), error.message()));
         send(&mut output, &reply).context(|| "answer the parent")?;
     }
     Ok(())

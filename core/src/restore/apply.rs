@@ -9,22 +9,25 @@ use parking_lot::Mutex;
 use rustix::fs::{self, RenameFlags};
 use rustix::io::Errno;
 
-use super::Kept;
 use super::build::{Builder, write_error};
 use super::flush::Flush;
 use super::plan::{FolderPlan, Step};
-use super::remove::{make_writable, remove_built, remove_litter};
+use super::remove::{Look, make_writable, remove_built, remove_litter, remove_side_files};
+use super::times::Times;
+use super::{Kept, git};
 use crate::error::{Context, Error, ErrorCode, Result};
 use crate::path::RelPath;
 use crate::progress::Phase;
 use crate::report::Reason;
-use crate::scan::{Scanner, Site, now, open_below};
+use crate::scan::{Scanner, Site, open_below};
+use crate::sys::Writers;
 use crate::tree::{Delta, Forest, Node};
 
 pub(crate) struct Apply<'a> {
     pub(super) site: &'a Site<'a>,
     pub(super) forest: &'a Forest<'a>,
     pub(super) scanner: &'a Scanner,
+    pub(super) writers: &'a Writers,
     deltas: &'a [Delta],
     prefix: &'a str,
     staged_count: AtomicU64,
@@ -33,15 +36,32 @@ pub(crate) struct Apply<'a> {
 
 #[derive(Default)]
 pub(crate) struct Outcome {
-    /// Paths that someone else changed, or mounted on, meanwhile.
+    /// Paths that someone else changed, opened or mounted on meanwhile.
     pub kept: Kept,
     /// What could not be written. The rest was, unless `touched` is false.
     pub failures: Vec<Error>,
     pub touched: bool,
+    has_missing_objects: bool,
+    has_unmoved_refs: bool,
 }
 
-pub(super) fn for_users(error: Error) -> Error {
-    if error.code == ErrorCode::StoreFull { ErrorCode::Io.error(error.message) } else { error }
+/// Git's objects arrive before any ref can name them, and go only after the refs, so that a repository is sound
+/// wherever the restore stops.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Round {
+    AddObjects,
+    Files,
+    RemoveObjects,
+}
+
+impl Round {
+    fn of(folder: &RelPath, step: &Step) -> Self {
+        match (git::is_inside_repository(folder) && git::is_object_store(&folder.join(&step.name)), step.new) {
+            (false, _) => Self::Files,
+            (true, Some(_)) => Self::AddObjects,
+            (true, None) => Self::RemoveObjects,
+        }
+    }
 }
 
 impl<'a> Apply<'a> {
@@ -50,28 +70,38 @@ impl<'a> Apply<'a> {
         site: &'a Site<'a>,
         forest: &'a Forest<'a>,
         scanner: &'a Scanner,
+        writers: &'a Writers,
         deltas: &'a [Delta],
         prefix: &'a str,
     ) -> Self {
-        Self { site, forest, scanner, deltas, prefix, staged_count: AtomicU64::new(0), outcome: Mutex::default() }
+        Self {
+            site,
+            forest,
+            scanner,
+            writers,
+            deltas,
+            prefix,
+            staged_count: AtomicU64::new(0),
+            outcome: Mutex::default(),
+        }
     }
 
-    pub fn run(self, mut plan: Vec<FolderPlan>) -> Outcome {
-        if let Err(error) = self.carry_out(&mut plan) {
+    /// `wanted` is the tree that the plan leads to.
+    pub fn run(self, mut plan: Vec<FolderPlan>, wanted: Node) -> Outcome {
+        if let Err(error) = self.carry_out(&mut plan, &Times::for_tree(self.forest, wanted)) {
             remove_litter(self.site.root.as_fd(), &plan, self.prefix);
-            self.outcome.lock().failures.insert(0, for_users(error));
+            self.outcome.lock().failures.insert(0, error);
         }
         self.outcome.into_inner()
     }
 
-    fn carry_out(&self, plan: &mut [FolderPlan]) -> Result<()> {
+    fn carry_out(&self, plan: &mut [FolderPlan], times: &Times<'_>) -> Result<()> {
         let Site { pool, progress, .. } = *self.site;
         progress.begin(Phase::Restoring, self.bytes(|delta| delta.new));
         let flush = Flush::new(self.deltas.len());
-        let builder =
-            Builder { forest: self.forest, pool, progress, flush: &flush, parallel: self.parallel(), mtime: now() };
+        let builder = Builder { forest: self.forest, pool, progress, flush: &flush, parallel: self.parallel(), times };
         match flush.overlap(|| self.stage(plan, &builder)) {
-            Err(error) if error.code == ErrorCode::StoreFull => {
+            Err(error) if error.is_disk_full() => {
                 // Descriptors of removed files would hold on to their space.
                 let _ = flush.wait();
                 self.make_room(plan, error)?;
@@ -82,19 +112,23 @@ impl<'a> Apply<'a> {
         let syncing = || "sync the workspace";
         flush.wait().context(syncing)?;
         self.outcome.lock().touched = true;
-        self.each_folder(plan, |dir, folder| {
-            // Removals first: where case is ignored, an old name can be in a new one's way.
-            let (mut removals, mut others): (Vec<_>, Vec<_>) = folder.steps.iter().partition(|step| step.new.is_none());
-            let parallel = self.parallel();
-            [&mut removals, &mut others]
-                .into_iter()
-                .try_for_each(|steps| pool.each(steps, parallel, |step| self.swap(dir.as_fd(), &folder.path, step)))
-        })?;
+        self.swap_all(plan, Round::AddObjects)?;
+        // No ref may move unless the objects are there.
+        if let Outcome { has_missing_objects: true, failures, .. } = &mut *self.outcome.lock()
+            && let Some(failure) = failures.pop()
+        {
+            return Err(failure);
+        }
+        self.swap_all(plan, Round::Files)?;
+        // A ref that had to stay may name any of them.
+        if !self.outcome.lock().has_unmoved_refs {
+            self.swap_all(plan, Round::RemoveObjects)?;
+        }
         // Inner folders first, while the outer ones still let us in.
         for folder in plan.iter().rev() {
             progress.step();
             if let Some(Err(cause)) = self.open(&folder.path).map(|dir| builder.finish(dir, folder.new)) {
-                self.outcome.lock().failures.push(for_users(write_error(&folder.path, cause)));
+                self.outcome.lock().failures.push(write_error(&folder.path, cause));
             }
         }
         flush.wait().context(syncing)
@@ -104,15 +138,15 @@ impl<'a> Apply<'a> {
         self.each_folder(plan, |dir, FolderPlan { path, steps, .. }| {
             self.site.pool.each_uneven(steps, self.parallel(), |step| {
                 let Some(node) = step.new else { return Ok(()) };
-                let name = format!("{}{}", self.prefix, self.staged_count.fetch_add(1, Relaxed));
+                let name = self.staging_name();
                 let replaces = matches!(step.old, Some(Node::File(..))).then_some(&step.name[..]);
                 step.staged = None;
                 match builder.build(dir.as_fd(), name.as_bytes(), &path.join(&step.name), node, replaces) {
                     Ok(()) => step.staged = Some(name),
                     // One folder that we may not write to does not hold up the others.
-                    Err(error) if error.code == ErrorCode::Io => {
+                    Err(error) if error.code() == ErrorCode::Io && !error.is_disk_full() => {
                         remove_built(dir.as_fd(), name.as_bytes());
-                        self.outcome.lock().failures.push(error);
+                        self.note_failure(&path.join(&step.name), error);
                     }
                     Err(error) => return Err(error),
                 }
@@ -132,10 +166,30 @@ impl<'a> Apply<'a> {
         self.each_folder(plan, |dir, FolderPlan { path, steps, .. }| {
             for step in steps {
                 if let Some(old) = step.old.take()
-                    && !self.remove(dir.as_fd(), &step.name, &path.join(&step.name), old)?
+                    && !self.remove(dir.as_fd(), dir.as_fd(), &path.join(&step.name), old)?
                 {
                     (step.new, step.staged) = (None, None);
                 }
+            }
+            Ok(())
+        })
+    }
+
+    fn swap_all(&self, plan: &mut [FolderPlan], round: Round) -> Result<()> {
+        self.site.pool.each_uneven(plan, self.parallel(), |folder| {
+            let due = folder.steps.iter().filter(|step| Round::of(&folder.path, step) == round);
+            let (mut removals, mut others): (Vec<_>, Vec<_>) = due.partition(|step| step.new.is_none());
+            let Some(dir) = (removals.len() + others.len() > 0).then(|| self.open(&folder.path)).flatten() else {
+                return Ok(());
+            };
+            make_writable(&dir, folder.old);
+            // Removals first: where case is ignored, an old name can be in a new one's way.
+            for steps in [&mut removals, &mut others] {
+                self.site.pool.each(steps, self.parallel(), |step| self.swap(dir.as_fd(), &folder.path, step))?;
+            }
+            // The order of the rounds has to outlast a power cut too. Some file systems cannot sync a folder.
+            if round == Round::AddObjects {
+                let _ = fs::fsync(&dir);
             }
             Ok(())
         })
@@ -147,23 +201,27 @@ impl<'a> Apply<'a> {
             return step
                 .old
                 .filter(|_| step.new.is_none())
-                .map_or(Ok(()), |old| self.remove(dir, name, &path, old).map(drop));
+                .map_or(Ok(()), |old| self.remove(dir, dir, &path, old).map(drop));
         };
-        // `Some(true)`: rename over what is there. `None`: the name is free.
-        let replace = match step.old {
-            Some(old) if old.is_dir() || step.new.is_some_and(Node::is_dir) => {
-                (!self.remove(dir, name, &path, old)?).then_some(false)
-            }
-            Some(old) => self.still_holds(dir, name, &path, old)?,
-            None => None,
-        };
+        let look =
+            match step.old {
+                Some(old) if old.is_dir() || step.new.is_some_and(Node::is_dir) => {
+                    if self.remove(dir, dir, &path, old)? { Look::Gone } else { Look::MustStay }
+                }
+                Some(old) => self.last_look(dir, &path, old)?,
+                None => Look::Gone,
+            };
         self.site.progress.step();
-        let renamed = match replace {
-            Some(true) => fs::renameat(dir, staged, dir, name),
-            Some(false) => Err(Errno::EXIST),
-            None => rename_to_free_name(dir, staged, name),
+        let is_in_place = match look {
+            Look::MustStay => false,
+            Look::Gone => self.note(&path, rename_to_free_name(dir, staged, name)),
+            Look::AsSaved => self.note(&path, fs::renameat(dir, staged, dir, name)),
+            // SQLite would lay the log over whatever file has the database's name.
+            Look::DatabaseAsSaved => {
+                self.note(&path, remove_side_files(dir, name).and_then(|()| fs::renameat(dir, staged, dir, name)))
+            }
         };
-        if !self.note(&path, renamed) {
+        if !is_in_place {
             remove_built(dir, staged.as_bytes());
         }
         Ok(())
@@ -189,15 +247,31 @@ impl<'a> Apply<'a> {
     pub(super) fn note(&self, path: &RelPath, step: Result<(), Errno>) -> bool {
         match step {
             Ok(()) => return true,
-            Err(Errno::EXIST | Errno::NOENT | Errno::NOTDIR | Errno::ISDIR | Errno::LOOP) => self.note_changed(path),
-            Err(Errno::BUSY) => self.outcome.lock().kept.extend([(path.clone(), Reason::Mounted)]),
-            Err(errno) => self.outcome.lock().failures.push(for_users(write_error(path, errno))),
+            Err(Errno::EXIST | Errno::NOENT | Errno::NOTDIR | Errno::ISDIR | Errno::LOOP) => {
+                self.note_kept(path, Reason::Changed)
+            }
+            Err(Errno::BUSY) => self.note_kept(path, Reason::Mounted),
+            Err(errno) => self.note_failure(path, write_error(path, errno)),
         }
         false
     }
 
-    pub(super) fn note_changed(&self, path: &RelPath) {
-        self.outcome.lock().kept.insert(path.clone(), Reason::Changed);
+    pub(super) fn note_kept(&self, path: &RelPath, reason: Reason) {
+        let outcome = &mut *self.outcome.lock();
+        outcome.has_unmoved_refs |= git::is_inside_repository(path);
+        outcome.kept.entry(path.clone()).or_insert(reason);
+    }
+
+    fn note_failure(&self, path: &RelPath, error: Error) {
+        let outcome = &mut *self.outcome.lock();
+        outcome.has_unmoved_refs |= git::is_inside_repository(path);
+        outcome.has_missing_objects |= git::is_inside_repository(path) && git::is_object_store(path);
+        outcome.failures.push(error);
+    }
+
+    /// A name that nothing in the workspace has, and that is cleared away after a crash.
+    pub(super) fn staging_name(&self) -> String {
+        format!("{}{}", self.prefix, self.staged_count.fetch_add(1, Relaxed))
     }
 
     pub(super) fn parallel(&self) -> bool {

@@ -10,12 +10,13 @@ use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, RawMode, Stat, Timespec, Time
 
 use super::flush::Flush;
 use super::remove::remove_built;
+use super::times::{Times, is_compiled_code};
 use crate::error::{Context, Error, ErrorCode, Result};
 use crate::path::RelPath;
 use crate::progress::Progress;
-use crate::scan::{SECOND, Stamp, now};
+use crate::scan::{SECOND, Stamp};
 use crate::store::Blob;
-use crate::sys::{Pool, identity, is_disk_full, list_names, open_dir, open_file};
+use crate::sys::{Pool, identity, list_names, open_dir, open_file};
 use crate::tree::{Forest, Meta, Node};
 
 /// Blocks of zeros this long are left as holes in large files.
@@ -27,15 +28,11 @@ pub(super) struct Builder<'a> {
     pub progress: &'a Progress,
     pub flush: &'a Flush,
     pub parallel: bool,
-    /// One fresh time for every file, so that build tools notice, and see no order among them.
-    pub mtime: i64,
+    pub times: &'a Times<'a>,
 }
 
-/// A full disk has its own code here, so that the caller can make room. Users see `io`.
 pub(super) fn write_error(path: &RelPath, cause: impl Into<io::Error>) -> Error {
-    let cause = cause.into();
-    if is_disk_full(&cause) { ErrorCode::StoreFull } else { ErrorCode::Io }
-        .error(format!("cannot write {path}: {cause}"))
+    Error::io(format_args!("write {path}"), cause)
 }
 
 impl Builder<'_> {
@@ -100,13 +97,15 @@ impl Builder<'_> {
         let file =
             fs::openat(dir, name, flags, mode(meta.mode & 0o755 | 0o200)).map_err(|errno| write_error(path, errno))?;
         let file = File::from(file);
+        let mut is_compiled = false;
         self.forest.store.stream(blob, |offset, bytes| {
+            is_compiled |= offset == 0 && is_compiled_code(bytes);
             self.progress.advance(bytes.len() as u64)?;
             let written =
                 if blob.chunked { write_sparse(&file, bytes, offset) } else { file.write_all_at(bytes, offset) };
             written.map_err(|cause| write_error(path, cause))
         })?;
-        let mut mtime = self.mtime;
+        let mut mtime = self.times.of(path, blob, is_compiled)?;
         if let Some(old) = replaces.and_then(|name| open_file(dir, name).ok()) {
             copy_attributes(old.as_fd(), file.as_fd());
             // Python trusts its bytecode while the size and the whole seconds are the same.
@@ -193,19 +192,18 @@ pub(crate) fn export(
         return Err(occupied());
     }
     let flush = Flush::new(usize::MAX);
-    let builder = Builder { forest, pool, progress, flush: &flush, parallel: true, mtime: now() };
+    let builder = Builder { forest, pool, progress, flush: &flush, parallel: true, times: &Times::fresh() };
     let meta = if is_new { root.meta() } else { fs::fstat(&dir).ok().map(|stat| Stamp::of(&stat).meta()) };
     let written = flush.overlap(|| builder.fill(dir.as_fd(), &RelPath::default(), root)).and_then(|()| {
         let finished = meta.map_or(Ok(()), |meta| builder.finish(dir.try_clone()?, meta));
         finished.and_then(|()| flush.wait()).context(creating)
     });
-    written.map_err(|error| {
+    written.inspect_err(|_| {
         if let Ok(listing) = forest.listing(Some(root)) {
             listing.children().unwrap_or_default().iter().for_each(|child| remove_built(dir.as_fd(), child.name));
         }
         if is_new {
             let _ = std::fs::remove_dir(destination);
         }
-        super::apply::for_users(error)
     })
 }

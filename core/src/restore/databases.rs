@@ -1,32 +1,36 @@
-//! Finds the SQLite databases that a restore would pull from under a running program, or part from their logs.
+//! Keeps a database together with its log and journal, where a tree holds them as files of their own.
+//!
+//! Trees have such files for a database that we cannot read, such as an encrypted one, and in snapshots of version
+//! 0.1.0. The old database under a newer log would be ruined.
 
-use std::collections::{BTreeSet, HashMap};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
 
 use itertools::Itertools;
-use rustix::fs::{AtFlags, statat};
-use rustix::process::{Flock, FlockOffsetType, FlockType, fcntl_getlk};
 
-use super::Kept;
-use crate::error::Result;
+use crate::diff::Contents;
+use crate::error::{Context, Result};
 use crate::path::RelPath;
-use crate::report::Reason;
-use crate::scan::{Site, open_below};
+use crate::progress::Progress;
+use crate::sqlite::{self, SIDE_SUFFIXES, Writing};
 use crate::store::Blob;
-use crate::sys::open_file;
-use crate::tree::{Delta, Forest, Node, Selection, differences};
+use crate::tree::{Delta, Edits, Forest, Node, Selection, differences};
 
-const SIDE_FILES: [&[u8]; 3] = [b"-wal", b"-shm", b"-journal"];
-/// SQLite takes all its locks on these bytes, and its files are whole pages long.
-const LOCK_BYTES: Flock =
-    Flock { start: 0x4000_0000, length: 512, pid: None, typ: FlockType::WriteLock, offset_type: FlockOffsetType::Set };
 const MIN_PAGE_LEN: u64 = 512;
 
 fn side_files(database: &RelPath) -> [RelPath; 3] {
-    SIDE_FILES.map(|suffix| [database.as_bytes(), suffix].concat()[..].into())
+    SIDE_SUFFIXES.map(|suffix| database.with_suffix(suffix))
 }
 
-fn may_be_database(node: Option<Node>) -> bool {
+/// A database and the files that may belong to it. DuckDB's log is among them.
+pub(super) fn parts_of(database: &RelPath) -> Vec<RelPath> {
+    [database.clone(), database.with_suffix(b".wal")].into_iter().chain(side_files(database)).collect()
+}
+
+pub(super) fn may_be_database(node: Option<Node>) -> bool {
     matches!(node, Some(Node::File(_, blob)) if blob.len % MIN_PAGE_LEN == 0)
 }
 
@@ -35,8 +39,62 @@ fn has_pages(node: Option<Node>) -> bool {
 }
 
 /// The database that `path` would be a side file of.
-fn owner_of(path: &RelPath) -> Option<RelPath> {
-    SIDE_FILES.iter().find_map(|suffix| path.as_bytes().strip_suffix(*suffix)).map(RelPath::from)
+pub(super) fn owner_of(path: &RelPath) -> Option<RelPath> {
+    sqlite::owner_of(path.as_bytes()).or(path.as_bytes().strip_suffix(b".wal")).map(RelPath::from)
+}
+
+/// The SQLite database in a snapshot's `tree` that `path` is a side file of.
+pub(super) fn database_of_side_file(contents: &Contents<'_>, tree: Node, path: &RelPath) -> Result<Option<RelPath>> {
+    let Some(database) = sqlite::owner_of(path.as_bytes()).map(RelPath::from) else { return Ok(None) };
+    let content = contents.stored(contents.forest.lookup(tree, &database)?);
+    Ok(content.map_or(Ok(false), |content| content.is_database())?.then_some(database))
+}
+
+/// `tree`, with each SQLite database that differs from `other` as one file, as a scan would see it today.
+pub(super) fn fold_side_files(contents: &Contents<'_>, tree: Node, other: Node, scratch: &Path) -> Result<Node> {
+    let (forest, mut databases) = (contents.forest, BTreeSet::new());
+    for Delta { path, new, .. } in differences(forest, Some(other), tree, &Selection::All)? {
+        if has_pages(new) || sqlite::owner_of(path.as_bytes()).is_some() {
+            databases.insert(sqlite::owner_of(path.as_bytes()).map_or(path.clone(), RelPath::from));
+        }
+    }
+    let mut edits = Edits::default();
+    for database in databases {
+        let sides: Vec<_> = side_files(&database).iter().map(|path| forest.lookup(tree, path)).try_collect()?;
+        if sides.iter().flatten().any(|node| node.is_file())
+            && let Some(node @ Node::File(meta, _)) = forest.lookup(tree, &database)?
+            && contents.stored(Some(node)).map_or(Ok(false), |content| content.is_database())?
+        {
+            edits.set(&database, Some(Node::File(meta, image_of(contents, node, &sides, scratch)?)));
+            side_files(&database).iter().for_each(|path| edits.set(path, None));
+        }
+    }
+    edits.apply(forest, tree, Some(tree))
+}
+
+/// Lays a stored database and its side files out in a temporary folder, and reads them as one.
+fn image_of(contents: &Contents<'_>, database: Node, sides: &[Option<Node>], scratch: &Path) -> Result<Blob> {
+    let doing = || format!("join a database and its log in {}", scratch.display());
+    let folder = tempfile::tempdir_in(scratch).context(doing)?;
+    let name = RelPath::from("database");
+    for (path, node) in [name.clone()].into_iter().chain(side_files(&name)).zip([Some(database)].iter().chain(sides)) {
+        if let Some(Node::File(_, blob)) = *node {
+            let file = File::create(folder.path().join(path.as_path())).context(doing)?;
+            file.set_len(blob.len).context(doing)?;
+            contents.forest.store.stream(blob, |offset, bytes| file.write_all_at(bytes, offset).context(doing))?;
+        }
+    }
+    let dir = File::open(folder.path()).context(doing)?;
+    let file = File::open(folder.path().join(name.as_path())).context(doing)?;
+    let image = sqlite::read_image(
+        dir.as_fd(),
+        name.as_bytes(),
+        &file,
+        Writing::Nobody,
+        contents.sink(),
+        &Progress::default(),
+    )?;
+    Ok(image.context(doing)?.blob)
 }
 
 /// What a file holds, if anything. To SQLite an empty log is none.
@@ -54,19 +112,19 @@ fn database_at(forest: &Forest<'_>, trees: &[Node], path: &RelPath) -> Result<Op
     Ok(None)
 }
 
-/// A database is one thing with its side files: an old one under a new log is ruined.
-pub(crate) fn with_side_files(forest: &Forest<'_>, trees: &[Node], paths: &[RelPath]) -> Result<Vec<RelPath>> {
+/// `paths`, and the other parts of each database among them.
+pub(super) fn with_side_files(forest: &Forest<'_>, trees: &[Node], paths: &[RelPath]) -> Result<Vec<RelPath>> {
     let mut all = paths.to_vec();
     for path in paths {
         if let Some(database) = database_at(forest, trees, path)? {
-            all.extend(side_files(&database).into_iter().chain([database]));
+            all.extend(parts_of(&database));
         }
     }
     Ok(all)
 }
 
 /// The databases that changed from `before` to `after`, and of which `reversed` has a file or a log from a later time.
-pub(crate) fn mixed_databases(forest: &Forest<'_>, before: Node, after: Node, reversed: Node) -> Result<Vec<RelPath>> {
+pub(super) fn mixed_databases(forest: &Forest<'_>, before: Node, after: Node, reversed: Node) -> Result<Vec<RelPath>> {
     let mut mixed = Vec::new();
     if reversed == before {
         return Ok(mixed);
@@ -75,8 +133,8 @@ pub(crate) fn mixed_databases(forest: &Forest<'_>, before: Node, after: Node, re
         if (has_pages(old) || has_pages(new) || owner_of(&path).is_some())
             && let Some(database) = database_at(forest, &[before, after], &path)?
         {
-            let [log, _, journal] = side_files(&database);
-            let parts = [&database, &log, &journal];
+            let mut parts = parts_of(&database);
+            parts.retain(|part| !part.as_bytes().ends_with(sqlite::SHM));
             if differs(forest, &parts, before, after)? && differs(forest, &parts, before, reversed)? {
                 mixed.push(database);
             }
@@ -86,7 +144,7 @@ pub(crate) fn mixed_databases(forest: &Forest<'_>, before: Node, after: Node, re
 }
 
 /// A part that is left out does not count: it holds its whole database back.
-fn differs(forest: &Forest<'_>, parts: &[&RelPath], one: Node, other: Node) -> Result<bool> {
+fn differs(forest: &Forest<'_>, parts: &[RelPath], one: Node, other: Node) -> Result<bool> {
     for part in parts {
         let (one, other) = (forest.lookup(one, part)?, forest.lookup(other, part)?);
         if bytes_of(one) != bytes_of(other) && ![one, other].into_iter().flatten().any(Node::is_left_out) {
@@ -94,54 +152,4 @@ fn differs(forest: &Forest<'_>, parts: &[&RelPath], one: Node, other: Node) -> R
         }
     }
     Ok(false)
-}
-
-/// Whether asking again, once the cause has passed, may restore a path that was kept. A program that stops moves its
-/// database's log into the database, which has then been changed again.
-pub(crate) fn may_yet_be_restored(kept: &Kept) -> bool {
-    let has_log = |database: &RelPath| kept.contains_key(&side_files(database)[0]);
-    kept.iter().any(|(path, reason)| match reason {
-        Reason::DatabaseInUse => !has_log(path) && !owner_of(path).is_some_and(|database| has_log(&database)),
-        reason => matches!(reason, Reason::Changed | Reason::Mounted),
-    })
-}
-
-/// The databases, with their side files, that are in use or of which a part is `held` as it is. On the portable path,
-/// also each file that the host has open.
-pub(crate) fn databases_to_keep<'a>(
-    site: &Site<'_>,
-    deltas: &[Delta],
-    held: impl Iterator<Item = (&'a RelPath, Reason)>,
-) -> Kept {
-    let (mut suspects, mut changing_side_files) = (BTreeSet::new(), BTreeSet::new());
-    for delta in deltas {
-        if let Some(database) = owner_of(&delta.path) {
-            suspects.insert(database);
-            changing_side_files.insert(&delta.path);
-        }
-        if may_be_database(delta.old) || (delta.old.is_some() && !site.host_files.is_empty()) {
-            suspects.insert(delta.path.clone());
-        }
-    }
-    let held: HashMap<&RelPath, Reason> = held.take_while(|_| !suspects.is_empty()).collect();
-    let mut kept = Kept::new();
-    for path in suspects {
-        let ((folder, name), side_files) = (path.split(), side_files(&path));
-        let Ok(dir) = open_below(site.root.as_fd(), &folder) else { continue };
-        let exists = |path: &RelPath| statat(&dir, path.split().1, AtFlags::SYMLINK_NOFOLLOW).is_ok();
-        let [log, _, journal] = &side_files;
-        let reason = match [&path, log, journal].into_iter().find_map(|part| held.get(part).filter(|_| exists(part))) {
-            _ if site.host_files.contains(dir.as_fd(), name) => Reason::OpenInHost,
-            _ if is_locked(dir.as_fd(), name) => Reason::DatabaseInUse,
-            Some(reason) => *reason,
-            None => continue,
-        };
-        let affected = side_files.into_iter().filter(|path| changing_side_files.contains(path) || exists(path));
-        kept.extend(affected.chain([path]).map(|path| (path, reason)));
-    }
-    kept
-}
-
-fn is_locked(dir: BorrowedFd<'_>, name: &[u8]) -> bool {
-    open_file(dir, name).and_then(|file| fcntl_getlk(file, &LOCK_BYTES)).is_ok_and(|lock| lock.is_some())
 }

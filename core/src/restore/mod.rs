@@ -1,31 +1,51 @@
 //! Makes the workspace hold another tree. The only code that writes a workspace.
 //!
-//! Every restore goes the same way. `goal` works out the tree that was asked for, `protect` puts back into it whatever
-//! must stay as it is, `plan` lists the differences folder by folder, and `apply` carries them out.
+//! ```text
+//! request   what was asked for: a rollback, an undo or a redo
+//! survey    the workspace as it is, with what the restore will touch read afresh and unlocked
+//! resolve   the tree to make: `reverse` and `settle` merge an undo with later work, `git` does so for repositories,
+//!           and `protect` and `in_use` put back whatever has to stay as it is
+//! run       save the safety snapshot with the plan, `apply` it, and record the result
+//! ```
 
 mod apply;
 mod build;
 mod databases;
+mod derived;
 mod flush;
+mod git;
 mod goal;
+mod in_use;
+mod open_databases;
 mod plan;
 mod protect;
 mod remove;
+mod request;
+mod resolve;
+mod resume;
+mod reverse;
 mod root;
+mod run;
+mod settle;
+mod survey;
+mod times;
+mod unlock;
 
 use std::collections::BTreeMap;
 
-pub(crate) use apply::{Apply, Outcome};
 pub(crate) use build::export;
-pub(crate) use databases::{databases_to_keep, may_yet_be_restored, mixed_databases, with_side_files};
-pub(crate) use goal::{Reversal, graft};
-pub(crate) use plan::plan;
-pub(crate) use protect::{GIT, Protection};
-pub(crate) use remove::remove_litter;
+#[cfg(test)]
+pub(crate) use request::latest_undoable;
+pub(crate) use request::{Unsaved, redo, rollback, undo, undo_latest};
+pub(crate) use resume::clear_staging;
 pub(crate) use root::NewRoot;
+#[cfg(feature = "fuzzing")]
+pub(crate) use {plan::plan, protect::Protection, reverse::effect_of};
 
 use crate::path::RelPath;
 use crate::report::Reason;
 
 /// The paths that a restore leaves alone.
 pub(crate) type Kept = BTreeMap<RelPath, Reason>;
+
+const GIT: &[u8] = b".git";

@@ -5,16 +5,20 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use rustix::fs::{self, AtFlags, Mode};
 use rustix::io::Errno;
 
+use super::GIT;
 use super::apply::Apply;
 use super::build::mode;
+use super::in_use::{Usage, usage_of};
 use super::plan::FolderPlan;
-use crate::error::Result;
+use crate::error::{Context, Result};
 use crate::path::RelPath;
 use crate::progress::Progress;
+use crate::report::Reason;
 use crate::scan::{Stamp, open_below, read_leaf};
+use crate::sqlite;
 use crate::store::HashOnly;
 use crate::sys::{list_names, open_dir};
-use crate::tree::{Meta, Node};
+use crate::tree::{Meta, Node, find};
 
 /// Lets the owner change a read-only folder. Whoever calls this sets the final mode later.
 pub(super) fn make_writable(dir: &OwnedFd, meta: Meta) {
@@ -23,42 +27,79 @@ pub(super) fn make_writable(dir: &OwnedFd, meta: Meta) {
     }
 }
 
+/// What the last look at a file or link found.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Look {
+    Gone,
+    AsSaved,
+    /// A SQLite database, which the safety snapshot holds together with its side files.
+    DatabaseAsSaved,
+    /// It has changed or been opened since, which has been noted.
+    MustStay,
+}
+
 impl Apply<'_> {
-    /// The last look: whether the file or link is still what the safety snapshot has. `None` if it is gone.
-    pub(super) fn still_holds(
-        &self,
-        dir: BorrowedFd<'_>,
-        name: &[u8],
-        path: &RelPath,
-        saved: Node,
-    ) -> Result<Option<bool>> {
-        let stamp = match fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW) {
-            Err(Errno::NOENT) => return Ok(None),
-            Err(_) => return Ok(Some(false)),
+    /// Checks that the file or link is still what the safety snapshot has, and that no program is writing it.
+    pub(super) fn last_look(&self, dir: BorrowedFd<'_>, path: &RelPath, saved: Node) -> Result<Look> {
+        let stay = |reason| {
+            self.note_kept(path, reason);
+            Ok(Look::MustStay)
+        };
+        match saved.is_file().then(|| usage_of(self.site, self.writers, dir, path)).transpose()? {
+            None | Some(Usage::Free) => {}
+            Some(Usage::OpenDatabase) => return stay(Reason::DatabaseInUse),
+            Some(Usage::OpenInHost) => return stay(Reason::OpenInHost),
+            Some(Usage::OpenForWriting) => return stay(Reason::InUse),
+        }
+        let stamp = match fs::statat(dir, path.name(), AtFlags::SYMLINK_NOFOLLOW) {
+            Err(Errno::NOENT) => return Ok(Look::Gone),
+            Err(_) => return stay(Reason::Changed),
             Ok(stat) => Stamp::of(&stat),
         };
         if self.scanner.vouching_stamp(path) == Some(stamp) {
-            return Ok(Some(true));
+            return Ok(Look::AsSaved);
         }
         // The stamp was too fresh to trust, or we moved it ourselves by removing another link to this file.
-        if Some(stamp.meta()) != saved.meta() || Some(stamp.len) != saved.content().map(|blob| blob.len) {
-            return Ok(Some(false));
+        if Some(stamp.meta()) != saved.meta() {
+            return stay(Reason::Changed);
         }
-        let reading = read_leaf(dir, name, matches!(saved, Node::Link(..)), &HashOnly, &Progress::default())?;
-        Ok(Some(reading.is_ok_and(|reading| reading.steady && Some(reading.blob) == saved.content())))
+        match read_leaf(dir, path.name(), matches!(saved, Node::Link(..)), &HashOnly, &Progress::default())? {
+            Ok(reading) if reading.steady && Some(reading.blob) == saved.content() => {
+                Ok(if reading.is_database() { Look::DatabaseAsSaved } else { Look::AsSaved })
+            }
+            _ => stay(Reason::Changed),
+        }
     }
 
-    /// Returns whether the name is free now.
-    pub(super) fn remove(&self, dir: BorrowedFd<'_>, name: &[u8], path: &RelPath, saved: Node) -> Result<bool> {
+    /// Removes `path` from `dir`, and returns whether its name is free now. `planned` is the plan's folder above it.
+    pub(super) fn remove(
+        &self,
+        planned: BorrowedFd<'_>,
+        dir: BorrowedFd<'_>,
+        path: &RelPath,
+        saved: Node,
+    ) -> Result<bool> {
         self.site.progress.step();
+        let name = path.name();
         let removed = match saved {
             Node::Dir(meta, _) => match open_dir(dir, name) {
+                Ok(folder) if name == GIT && !self.is_as_saved(folder.as_fd(), path, saved)? => return Ok(false),
                 Ok(folder) => {
                     make_writable(&folder, meta);
+                    if name == GIT && self.remove_at_once(planned, dir, name) {
+                        return Ok(true);
+                    }
                     let listing = self.forest.listing_at(path, Some(saved))?;
                     let mut children = listing.children()?;
+                    // If a repository has to stay, its files stay with it.
+                    if let Some(repository) = find(&children, GIT)
+                        && !self.remove(planned, folder.as_fd(), &path.join(GIT), repository)?
+                    {
+                        self.note_kept(path, Reason::Changed);
+                        return Ok(false);
+                    }
                     self.site.pool.each(&mut children, self.parallel(), |child| {
-                        self.remove(folder.as_fd(), child.name, &path.join(child.name), child.node).map(drop)
+                        self.remove(planned, folder.as_fd(), &path.join(child.name), child.node).map(drop)
                     })?;
                     let removed = fs::unlinkat(dir, name, AtFlags::REMOVEDIR);
                     if removed.is_err() {
@@ -66,25 +107,71 @@ impl Apply<'_> {
                     }
                     if matches!(removed, Err(Errno::NOTEMPTY | Errno::EXIST)) {
                         let names = list_names(folder.as_fd()).unwrap_or_default();
-                        let newcomers = names.iter().filter(|name| crate::tree::find(&children, name).is_none());
-                        newcomers.for_each(|name| self.note_changed(&path.join(name)));
+                        let newcomers = names.iter().filter(|name| find(&children, name).is_none());
+                        newcomers.for_each(|name| self.note_kept(&path.join(name), Reason::Changed));
                         return Ok(false);
                     }
                     removed
                 }
                 Err(errno) => Err(errno),
             },
-            _ => match self.still_holds(dir, name, path, saved)? {
-                Some(true) => fs::unlinkat(dir, name, AtFlags::empty()),
-                Some(false) => Err(Errno::EXIST),
-                None => Ok(()),
+            _ => match self.last_look(dir, path, saved)? {
+                Look::AsSaved => fs::unlinkat(dir, name, AtFlags::empty()),
+                Look::DatabaseAsSaved => {
+                    fs::unlinkat(dir, name, AtFlags::empty()).and_then(|()| remove_side_files(dir, name))
+                }
+                Look::MustStay => return Ok(false),
+                Look::Gone => Ok(()),
             },
         };
         Ok(removed == Err(Errno::NOENT) || self.note(path, removed))
     }
+
+    /// The last look at a whole folder, which notes what differs.
+    fn is_as_saved(&self, folder: BorrowedFd<'_>, path: &RelPath, saved: Node) -> Result<bool> {
+        let listing = self.forest.listing_at(path, Some(saved))?;
+        let children = listing.children()?;
+        for name in list_names(folder).context(|| format!("list {path}"))? {
+            let path = path.join(&name);
+            let is_saved = match find(&children, &name) {
+                Some(node @ Node::Dir(..)) => match open_dir(folder, &*name) {
+                    Ok(inner) => self.is_as_saved(inner.as_fd(), &path, node)?,
+                    Err(_) => false,
+                },
+                Some(node) => self.last_look(folder, &path, node)? != Look::MustStay,
+                None => sqlite::owner_of(&name).is_some_and(|database| sqlite::is_database_at(folder, database)),
+            };
+            if !is_saved {
+                self.note_kept(&path.repository().unwrap_or(path), Reason::Changed);
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Half of a repository is none, so it gives up its name in one step. That fails across a mount point.
+    fn remove_at_once(&self, planned: BorrowedFd<'_>, dir: BorrowedFd<'_>, name: &[u8]) -> bool {
+        let doomed = self.staging_name();
+        let is_moved = fs::renameat(dir, name, planned, &doomed).is_ok();
+        self.site.progress.step();
+        if is_moved {
+            remove_built(planned, doomed.as_bytes());
+        }
+        is_moved
+    }
 }
 
-/// Only for what a restore built itself.
+pub(super) fn remove_side_files(dir: BorrowedFd<'_>, database: &[u8]) -> rustix::io::Result<()> {
+    sqlite::SIDE_SUFFIXES.iter().try_for_each(|suffix| {
+        let name = [database, suffix].concat();
+        match fs::statat(dir, &name, AtFlags::SYMLINK_NOFOLLOW) {
+            Ok(stat) if Stamp::of(&stat).kind().is_file() => fs::unlinkat(dir, &name, AtFlags::empty()),
+            _ => Ok(()),
+        }
+    })
+}
+
+/// Only for what has a staging name.
 pub(super) fn remove_built(dir: BorrowedFd<'_>, name: &[u8]) {
     if let Ok(folder) = open_dir(dir, name) {
         let _ = fs::fchmod(&folder, Mode::RWXU);

@@ -102,7 +102,7 @@ impl Budget<'_> {
         let dir = open_below(self.root, &folder).ok().filter(|dir| !self.host_files.contains(dir.as_fd(), name));
         let Some(dir) = dir else { return Ok(Some(0)) };
         match scale.weigh(limit, OVERHEAD, || read_leaf(dir.as_fd(), name, is_link, scale, self.progress).map(drop)) {
-            Err(error) if error.code == ErrorCode::StoreFull => Ok(None),
+            Err(error) if error.code() == ErrorCode::StoreFull => Ok(None),
             weight => weight.map(Some),
         }
     }

@@ -11,12 +11,13 @@ use serde::{Deserialize, Serialize};
 use super::model::{Dir, Entry, Leaf, State};
 use super::stamp::Stamp;
 use crate::path::RelPath;
-use crate::report::Reason;
 use crate::store::{Blob, Disk, Id, checksummed, verified};
 use crate::sys::Pool;
-use crate::tree::{MAX_DEPTH, Node, is_plain_name};
+use crate::tree::{MAX_DEPTH, Node, Omission, is_plain_name};
 
-const NAME: &str = "stat1.cache";
+const NAME: &str = "stat2.cache";
+/// The cache of version 0.1.0, which trusted the stamps of open files and databases.
+const OUTDATED_NAME: &str = "stat1.cache";
 /// Fewer folders than this load before other threads could start.
 const WORTH_THREADS: usize = 200;
 
@@ -51,7 +52,7 @@ enum ItemState {
     Leaf(Leaf),
     /// What the folder was when its parent was written. Another process may have written the folder since.
     Dir(Option<Node>),
-    LeftOut(Reason),
+    LeftOut(Omission),
 }
 
 /// What this process knows of the file.
@@ -117,6 +118,7 @@ impl Cache {
         file.write(&(batch.len() as u64).to_le_bytes(), offset)?;
         file.write(&batch, offset + 8)?;
         if rewrite {
+            let _ = disk.remove(OUTDATED_NAME);
             self.basis = Some((rules, batch.len() as u64));
         }
         Ok(())
@@ -138,7 +140,7 @@ fn encode(dir: &mut Dir, path: &RelPath, all: bool, batch: &mut Vec<u8>) -> post
                 State::Leaf(leaf) => ItemState::Leaf(*leaf),
                 State::Dir(child) => ItemState::Dir(child.node()),
                 State::LeftOut(reason) => ItemState::LeftOut(*reason),
-                State::Absent => ItemState::LeftOut(Reason::Unreadable),
+                State::Absent => ItemState::LeftOut(Omission::Unreadable),
             };
             postcard::to_io(&Item { name, state }, &mut body)?;
         }

@@ -17,10 +17,9 @@ use super::unreadable;
 use crate::error::{ErrorCode, Result};
 use crate::path::RelPath;
 use crate::progress::Progress;
-use crate::report::Reason;
 use crate::store::Id;
 use crate::sys::{FileSystem, HostFiles, Pool, open_dir};
-use crate::tree::{Child, Forest, Node, find, pages};
+use crate::tree::{Child, Forest, Node, Omission, find, pages};
 
 pub(super) struct Capture<'a> {
     pub forest: &'a Forest<'a>,
@@ -33,7 +32,7 @@ pub(super) struct Capture<'a> {
 
 /// A damaged base only means that nothing is known to be stored.
 fn or_nothing<T: Default>(outcome: Result<T>) -> Result<T> {
-    outcome.or_else(|error| if error.code == ErrorCode::Corrupt { Ok(T::default()) } else { Err(error) })
+    outcome.or_else(|error| if error.code() == ErrorCode::Corrupt { Ok(T::default()) } else { Err(error) })
 }
 
 fn unread_file(entry: &Entry) -> Option<&[u8]> {
@@ -130,7 +129,7 @@ impl Capture<'_> {
                 return Ok(());
             }
             State::Leaf(_) if self.host_files.contains(dir, name) => {
-                *state = State::LeftOut(Reason::OpenInHost);
+                *state = State::LeftOut(Omission::OpenInHost);
                 return Ok(());
             }
             State::Leaf(leaf) => {
@@ -140,10 +139,14 @@ impl Capture<'_> {
                         if !reading.steady {
                             self.unsteady.lock().push(path.join(name));
                         }
-                        let racy = !reading.steady || reading.stamp.is_racy(read_at, file_system);
+                        let is_recent = |ctime| super::Stamp { ctime, ..reading.stamp }.is_racy(read_at, file_system);
+                        let racy = !reading.steady || reading.changed_at.is_none_or(is_recent);
                         // The count of links stays the walk's, for the next walk to see if it has grown.
                         let stamp = super::Stamp { links: leaf.stamp.links, ..reading.stamp };
-                        *leaf = Leaf { stamp, content: Content::Known { blob: reading.blob, racy } };
+                        *leaf = Leaf {
+                            stamp,
+                            content: Content::Known { blob: reading.blob, racy, nature: reading.nature },
+                        };
                         return Ok(());
                     }
                     Err(errno) => errno,

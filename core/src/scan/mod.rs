@@ -23,23 +23,23 @@ use std::time::{Duration, Instant};
 use rustix::io::Errno;
 
 pub(crate) use read::read_leaf;
-pub(crate) use rules::{IGNORE_FILE, MAX_IGNORE_LEN, Rules};
+pub(crate) use rules::{CACHE_TAG, IGNORE_FILE, MAX_IGNORE_LEN, Rules};
 pub(crate) use stamp::{SECOND, Stamp, now};
 
 use self::budget::Budget;
 use self::cache::Cache;
 use self::capture::Capture;
 use self::hints::Hint;
-use self::model::{Content, Dir};
+use self::model::{Content, Dir, Nature};
 use self::walk::{Place, Walk};
 use self::watcher::Watcher;
 use crate::error::{Context, ErrorCode, Result};
 use crate::path::RelPath;
 use crate::progress::{Phase, Progress};
-use crate::report::{Reason, ScanMode, Skipped};
+use crate::report::ScanMode;
 use crate::store::{Disk, Id, Store};
 use crate::sys::{FileSystem, HostFiles, Identity, Pool, identity, is_exhaustion, open_dir};
-use crate::tree::{Forest, Node};
+use crate::tree::{Forest, Node, Omission, Omitted};
 
 /// The start of the names under which a restore builds files before it renames them.
 pub(crate) const STAGING_PREFIX: &str = ".ws-ckpt-staged-";
@@ -55,6 +55,16 @@ pub(crate) struct Site<'a> {
     pub host_files: HostFiles,
     pub pool: &'a Pool,
     pub progress: &'a Progress,
+}
+
+/// How far a look goes beyond what the watcher reports. Without a watcher every look is a walk.
+#[derive(Clone, Copy)]
+pub(crate) enum Depth<'a> {
+    Changes,
+    /// Also has these files read again, whatever their stamps say.
+    Reread(&'a [RelPath]),
+    /// Looks at every path, for this reason.
+    Everything(&'static str),
 }
 
 pub(crate) struct Scanner {
@@ -88,11 +98,11 @@ struct Walked {
 }
 
 /// A path that cannot be read is left out, and the rest goes on. Running out of descriptors or memory stops the scan.
-fn unreadable(errno: Errno, path: &RelPath) -> Result<Reason> {
+fn unreadable(errno: Errno, path: &RelPath) -> Result<Omission> {
     if is_exhaustion(errno) {
         return Err(errno).context(|| format!("read {path} (raise this process's limits, such as `ulimit -n`)"));
     }
-    Ok(Reason::Unreadable)
+    Ok(Omission::Unreadable)
 }
 
 /// Opens a folder of the workspace one name at a time, following no link.
@@ -132,8 +142,8 @@ impl Scanner {
         }
     }
 
-    /// Updates the model. `walk` is why every path must be looked at, if so.
-    pub fn look(&mut self, site: &Site<'_>, disk: &dyn Disk, walk: Option<&'static str>) -> Result<()> {
+    /// Updates the model.
+    pub fn look(&mut self, site: &Site<'_>, disk: &dyn Disk, depth: Depth<'_>) -> Result<()> {
         site.progress.begin(Phase::Scanning, 0);
         if !std::mem::replace(&mut self.loaded, true)
             && let Some((model, vetted_by)) = self.cache.load(disk, site.pool)
@@ -159,6 +169,14 @@ impl Scanner {
                 Some(doubt)
             }),
             _ => Some("there is no watcher"),
+        };
+        let walk = match depth {
+            Depth::Changes => None,
+            Depth::Everything(why) => Some(why),
+            Depth::Reread(paths) => {
+                paths.iter().for_each(|path| hints.at(path).written = true);
+                None
+            }
         };
         self.rules.refresh(site.root.as_fd());
         let rules_changed = self.vetted_by.take() != Some(self.rules.fingerprint);
@@ -190,8 +208,16 @@ impl Scanner {
     fn walk(&mut self, site: &Site<'_>, hints: &Hint, full: bool, rules_changed: bool, watch: bool) -> Result<bool> {
         let watcher = if let (Watching::On(watcher), true) = (&self.watching, watch) { Some(&**watcher) } else { None };
         let (internal, pool, progress) = (&site.internal[..], site.pool, site.progress);
-        let walk =
-            Walk { rules: &self.rules, rules_changed, internal, watcher, pool, progress, met_new_link: false.into() };
+        let walk = Walk {
+            rules: &self.rules,
+            rules_changed,
+            internal,
+            host_files: &site.host_files,
+            watcher,
+            pool,
+            progress,
+            met_new_link: false.into(),
+        };
         let dir = site.root.as_fd();
         let stat = rustix::fs::fstat(dir).context(|| "look at the workspace")?;
         let (path, device, file_system) = (&RelPath::default(), identity(&stat).0, FileSystem::of(dir));
@@ -252,10 +278,22 @@ impl Scanner {
     }
 
     /// What the last capture left out, in tree order.
-    pub fn left_out(&self) -> Vec<Skipped> {
+    pub fn left_out(&self) -> Vec<Omitted> {
         let mut found = Vec::new();
         self.model.collect_left_out(&RelPath::default(), &mut found);
         found
+    }
+
+    /// The paths that could not be read, and the unread files whose own mode will keep us out.
+    pub fn barred(&self) -> Vec<RelPath> {
+        let unreadable = self.left_out().into_iter().filter(|each| each.reason == Omission::Unreadable);
+        let mut paths: Vec<RelPath> = unreadable.map(|each| each.path).collect();
+        if !rustix::process::geteuid().is_root() {
+            self.model.collect_barred(&RelPath::default(), &mut paths);
+        }
+        paths.sort();
+        paths.dedup();
+        paths
     }
 
     /// What the user should know of the last capture, beside what it left out.
@@ -270,8 +308,13 @@ impl Scanner {
     pub fn vouching_stamp(&self, path: &RelPath) -> Option<Stamp> {
         self.model
             .leaf(path)
-            .filter(|leaf| matches!(leaf.content, Content::Known { racy: false, .. }))
+            .filter(|leaf| matches!(leaf.content, Content::Known { racy: false, nature: Nature::Plain, .. }))
             .map(|leaf| leaf.stamp)
+    }
+
+    /// The stamp of a file or link, as the last look saw it.
+    pub fn stamp(&self, path: &RelPath) -> Option<Stamp> {
+        self.model.leaf(path).map(|leaf| leaf.stamp)
     }
 
     /// Whether the model has grown by much since this was last asked, which takes several times its size in passing.

@@ -4,10 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::stamp::Stamp;
 use crate::path::RelPath;
-use crate::report::{Reason, Skipped};
 use crate::store::Blob;
 use crate::sys::FileSystem;
-use crate::tree::{Node, ends_page, pages};
+use crate::tree::{Node, Omission, Omitted, ends_page, pages};
 
 pub(super) struct Dir {
     pub stamp: Stamp,
@@ -62,7 +61,7 @@ pub(super) enum State {
     Absent,
     Leaf(Leaf),
     Dir(Box<Dir>),
-    LeftOut(Reason),
+    LeftOut(Omission),
 }
 
 /// A file or a symlink.
@@ -77,9 +76,21 @@ pub(super) enum Content {
     /// `weight` leaves out a sparse file's holes.
     Unread { weight: u64 },
     /// `racy`: the stamp does not vouch for these bytes.
-    Known { blob: Blob, racy: bool },
+    Known { blob: Blob, racy: bool, nature: Nature },
     /// It did not fit when the store had this much room.
     TooLarge { room: u64, weight: u64 },
+}
+
+/// Whether a file can change with no event, and with no trace in its own stamp.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Nature {
+    Plain,
+    /// It may be mapped into a program's memory.
+    OpenForWriting,
+    /// A SQLite database, whose commits may go to side files that the model does not hold.
+    Database {
+        side_files: u32,
+    },
 }
 
 impl Entry {
@@ -109,8 +120,8 @@ impl Leaf {
         match self.content {
             Content::Known { blob, .. } if self.stamp.kind().is_symlink() => Node::Link(self.stamp.meta(), blob),
             Content::Known { blob, .. } => Node::File(self.stamp.meta(), blob),
-            Content::TooLarge { .. } => Node::LeftOut(Reason::TooLarge),
-            Content::Unread { .. } => Node::LeftOut(Reason::Unreadable),
+            Content::TooLarge { .. } => Node::LeftOut(Omission::TooLarge),
+            Content::Unread { .. } => Node::LeftOut(Omission::Unreadable),
         }
     }
 }
@@ -126,12 +137,13 @@ impl State {
         }
     }
 
-    /// A write through another hard link gives no event here, and a cache folder has no watch.
+    /// A write through a mapping or another hard link gives no event here, and a cache folder has no watch.
     pub fn polled(&self) -> u64 {
         match self {
+            Self::Leaf(Leaf { content: Content::Known { nature, .. }, .. }) if *nature != Nature::Plain => 1,
             Self::Leaf(leaf) => (leaf.stamp.links > 1).into(),
             Self::Dir(dir) => dir.totals.polled,
-            Self::LeftOut(reason) => (*reason == Reason::Cache).into(),
+            Self::LeftOut(reason) => (*reason == Omission::Cache).into(),
             Self::Absent => 1,
         }
     }
@@ -224,11 +236,26 @@ impl Dir {
         self.totals = totals;
     }
 
-    pub fn collect_left_out(&self, path: &RelPath, found: &mut Vec<Skipped>) {
+    /// Collects the unread files that their owner may not read.
+    pub fn collect_barred(&self, path: &RelPath, found: &mut Vec<RelPath>) {
+        for Entry { name, state, .. } in self.entries.iter().take_while(|_| self.totals.unread_files > 0) {
+            match state {
+                State::Dir(dir) if dir.totals.unread_files > 0 => dir.collect_barred(&path.join(name), found),
+                State::Leaf(Leaf { stamp, content: Content::Unread { .. } }) if stamp.mode & 0o400 == 0 => {
+                    found.push(path.join(name));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    pub fn collect_left_out(&self, path: &RelPath, found: &mut Vec<Omitted>) {
         for entry in self.entries.iter().take_while(|_| self.totals.left_out) {
             match (&entry.state, entry.state.node()) {
+                // Until it is captured, nothing says that it cannot be read.
+                (State::Leaf(Leaf { content: Content::Unread { .. }, .. }), _) => {}
                 (State::Dir(dir), _) if dir.totals.left_out => dir.collect_left_out(&path.join(&entry.name), found),
-                (_, Some(Node::LeftOut(reason))) => found.push(Skipped { path: path.join(&entry.name), reason }),
+                (_, Some(Node::LeftOut(reason))) => found.push(Omitted { path: path.join(&entry.name), reason }),
                 _ => {}
             }
         }

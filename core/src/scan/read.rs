@@ -2,17 +2,21 @@
 
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom};
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsFd, BorrowedFd};
 
 use rustix::fs::{AtFlags, Stat, fstat, readlinkat, statat};
 use rustix::io::Errno;
 
+use super::model::Nature;
 use super::stamp::Stamp;
 use crate::error::{Error, Result};
 use crate::progress::Progress;
+use crate::sqlite::{self, Writing, is_database, is_database_file, read_image};
 use crate::store::{Blob, BlobWriter, Class, Sink};
-use crate::sys::open_file;
+use crate::sys::{expose_mapped_writes, has_writer, open_file};
 
+/// A file that is open for writing is read at every scan, unless it is larger than this and its pages can be watched.
+const MAX_REREAD_LEN: u64 = 1 << 20;
 const ATTEMPTS: usize = 3;
 /// A larger file that changes under the read is likely to do so again, unless it was cut.
 const MAX_RETRIED_LEN: u64 = 16 << 20;
@@ -23,6 +27,15 @@ pub(crate) struct Reading {
     pub blob: Blob,
     /// Whether the stamp was the same after the read.
     pub steady: bool,
+    pub(super) nature: Nature,
+    /// The newest change time among the files that were read, if a later write is sure to move it.
+    pub(super) changed_at: Option<i64>,
+}
+
+impl Reading {
+    pub fn is_database(&self) -> bool {
+        matches!(self.nature, Nature::Database { .. })
+    }
 }
 
 enum Failure {
@@ -67,6 +80,7 @@ pub(crate) fn read_leaf(
         match if is_link { read_link(dir, name, sink) } else { read_file(dir, name, sink, progress) } {
             Ok(reading)
                 if reading.steady
+                    || reading.is_database()
                     || attempts == ATTEMPTS
                     || (reading.stamp.len > MAX_RETRIED_LEN && reading.blob.len == reading.stamp.len) =>
             {
@@ -86,7 +100,8 @@ fn read_link(dir: BorrowedFd<'_>, name: &[u8], sink: &dyn Sink) -> Result<Readin
     if !stamp.kind().is_symlink() {
         return Err(Errno::INVAL.into());
     }
-    Ok(Reading { stamp, blob: BlobWriter::whole(sink, target.as_bytes(), Class::FILE)?, steady: look()? == stamp })
+    let blob = BlobWriter::whole(sink, target.as_bytes(), Class::FILE)?;
+    Ok(Reading { stamp, blob, steady: look()? == stamp, nature: Nature::Plain, changed_at: Some(stamp.ctime) })
 }
 
 /// Reads no more than the file had at the start, and hashes the very bytes that it stores.
@@ -97,9 +112,21 @@ fn read_file(dir: BorrowedFd<'_>, name: &[u8], sink: &dyn Sink, progress: &Progr
     if !stamp.kind().is_file() {
         return Err(Errno::INVAL.into());
     }
-    let blob = if stamp.len <= BlobWriter::BLOCK_LEN as u64 {
-        let mut bytes = Vec::with_capacity(stamp.len as usize);
+    // Asked before the read, since a program may store through its mapping and close the file meanwhile.
+    let is_open = has_writer(file.as_fd()) == Some(true);
+    let is_small = stamp.len <= BlobWriter::BLOCK_LEN as u64;
+    let mut bytes = Vec::with_capacity(if is_small { stamp.len as usize } else { 0 });
+    if is_small {
         fill(&file, &mut bytes, stamp.len)?;
+    }
+    if if is_small { is_database(&bytes) } else { is_database_file(file.as_fd()) } {
+        let (side_files, side_time) = stamp_side_files(dir, name);
+        let image = read_image(dir, name, &file, Writing::Anyone, sink, progress)??;
+        let (nature, changed_at) = (Nature::Database { side_files }, Some(stamp.ctime.max(side_time)));
+        return Ok(Reading { stamp, blob: image.blob, steady: image.is_consistent, nature, changed_at });
+    }
+    let shows_writes = !is_open || (stamp.len > MAX_REREAD_LEN && expose_mapped_writes(file.as_fd()));
+    let blob = if is_small {
         progress.advance(stamp.len)?;
         BlobWriter::whole(sink, &bytes, Class::FILE)?
     } else {
@@ -109,7 +136,22 @@ fn read_file(dir: BorrowedFd<'_>, name: &[u8], sink: &dyn Sink, progress: &Progr
             progress.advance(done - std::mem::replace(&mut told, done))
         })?
     };
-    Ok(Reading { stamp, blob, steady: blob.len == stamp.len && Stamp::of(&fstat(&file)?) == stamp })
+    let steady = blob.len == stamp.len && Stamp::of(&fstat(&file)?) == stamp;
+    let nature = if is_open { Nature::OpenForWriting } else { Nature::Plain };
+    Ok(Reading { stamp, blob, steady, nature, changed_at: shows_writes.then_some(stamp.ctime) })
+}
+
+/// A digest of the stamps of a database's log and journal, and the newest of their change times.
+pub(super) fn stamp_side_files(dir: BorrowedFd<'_>, database: &[u8]) -> (u32, i64) {
+    let (mut digest, mut newest) = (crc32fast::Hasher::new(), 0);
+    for suffix in [sqlite::WAL, sqlite::JOURNAL] {
+        if let Ok(stat) = statat(dir, [database, suffix].concat(), AtFlags::SYMLINK_NOFOLLOW) {
+            let stamp = Stamp::of(&stat);
+            digest.update([stamp.inode, stamp.len, stamp.ctime.cast_unsigned()].map(u64::to_le_bytes).as_flattened());
+            newest = newest.max(stamp.ctime);
+        }
+    }
+    (digest.finalize(), newest)
 }
 
 /// Reads `len` bytes, or as many as are left, into `bytes`, which has room for them.

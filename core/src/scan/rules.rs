@@ -17,7 +17,7 @@ use crate::sys::open_file;
 
 pub(crate) const IGNORE_FILE: &str = ".ws-ckptignore";
 pub(crate) const MAX_IGNORE_LEN: u64 = 128 << 10;
-pub(super) const CACHE_TAG: &[u8] = b"CACHEDIR.TAG";
+pub(crate) const CACHE_TAG: &[u8] = b"CACHEDIR.TAG";
 const CACHE_SIGNATURE: &[u8; 43] = b"Signature: 8a477f597d28d172789f06886806bc55";
 
 pub(crate) struct Rules {

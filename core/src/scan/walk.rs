@@ -8,7 +8,8 @@ use rustix::fs::{AtFlags, FileType, Stat, fstat, statat};
 use rustix::io::Errno;
 
 use super::hints::Hint;
-use super::model::{Content, Dir, Entry, Leaf, State};
+use super::model::{Content, Dir, Entry, Leaf, Nature, State};
+use super::read::stamp_side_files;
 use super::rules::{CACHE_TAG, Rules, has_cache_tag};
 use super::stamp::{Stamp, now};
 use super::watcher::Watcher;
@@ -16,9 +17,9 @@ use super::{STAGING_PREFIX, unreadable};
 use crate::error::Result;
 use crate::path::RelPath;
 use crate::progress::Progress;
-use crate::report::Reason;
-use crate::sys::{FileSystem, Identity, Pool, identity, list_names, open_dir};
-use crate::tree::MAX_DEPTH;
+use crate::sqlite;
+use crate::sys::{FileSystem, HostFiles, Identity, Pool, identity, list_names, open_dir};
+use crate::tree::{MAX_DEPTH, Omission};
 
 /// Fewer paths than this take less time than waking the other threads.
 const WORTH_THREADS: u64 = 1_000;
@@ -28,6 +29,7 @@ pub(super) struct Walk<'a> {
     /// Whether what the model holds was let in under other rules.
     pub rules_changed: bool,
     pub internal: &'a [Identity],
+    pub host_files: &'a HostFiles,
     pub watcher: Option<&'a Watcher>,
     pub pool: &'a Pool,
     pub progress: &'a Progress,
@@ -45,7 +47,7 @@ pub(super) struct Place<'a> {
     pub full: bool,
     pub rewatch: bool,
     /// Inside a folder that is open only for its forced paths: why the others are left out.
-    pub closed: Option<Reason>,
+    pub closed: Option<Omission>,
     pub device: u64,
     pub file_system: FileSystem,
     pub depth: usize,
@@ -53,7 +55,7 @@ pub(super) struct Place<'a> {
 
 impl Walk<'_> {
     /// The outer error stops the walk. The inner says why this folder is left out.
-    pub fn visit_dir(&self, mut place: Place<'_>, stat: &Stat, dir: &mut Dir) -> Result<Result<(), Reason>> {
+    pub fn visit_dir(&self, mut place: Place<'_>, stat: &Stat, dir: &mut Dir) -> Result<Result<(), Omission>> {
         let stamp = Stamp::of(stat);
         let is_new = stamp.inode != dir.stamp.inode;
         place.rewatch |= is_new || place.hint.is_some_and(|hint| hint.replaced);
@@ -80,9 +82,9 @@ impl Walk<'_> {
         }
         if place.depth > 0 && dir.position(CACHE_TAG).is_ok() && self.is_cache(place.dir, place.path) {
             if !place.hint.is_some_and(|hint| hint.forced) {
-                return Ok(Err(Reason::Cache));
+                return Ok(Err(Omission::Cache));
             }
-            place.closed.get_or_insert(Reason::Cache);
+            place.closed.get_or_insert(Omission::Cache);
         }
         let changed = AtomicBool::new(false);
         let visit = |entry: &mut Entry| {
@@ -127,7 +129,8 @@ impl Walk<'_> {
     fn visit_entry(&self, parent: Place<'_>, entry: &mut Entry) -> Result<bool> {
         let hint = parent.hint.and_then(|hint| hint.children.get(&entry.name));
         // Nearly every entry of a full walk ends here.
-        if let State::Leaf(Leaf { stamp, content: Content::Known { racy: false, .. } }) = &entry.state
+        if let State::Leaf(Leaf { stamp, content: Content::Known { racy: false, nature: Nature::Plain, .. } }) =
+            &entry.state
             && self.is_vetted(parent, hint)
             && statat(parent.dir, &*entry.name, AtFlags::SYMLINK_NOFOLLOW).is_ok_and(|stat| Stamp::of(&stat) == *stamp)
         {
@@ -156,7 +159,7 @@ impl Walk<'_> {
         name: &[u8],
         state: &mut State,
         restamped: &mut bool,
-    ) -> Result<Result<(), Option<Reason>>> {
+    ) -> Result<Result<(), Option<Omission>>> {
         let failed = |errno| match errno {
             Errno::NOENT => Ok(Err(None)),
             _ => unreadable(errno, &parent.path.join(name)).map(|reason| Err(Some(reason))),
@@ -171,13 +174,16 @@ impl Walk<'_> {
         };
         let stamp = Stamp::of(&stat);
         let is_dir = stamp.kind().is_dir();
+        if stamp.kind().is_file() && self.is_side_file(parent.dir, name) {
+            return Ok(Err(None));
+        }
         let mut closed = parent.closed;
         if !(vetted && matches!((&*state, is_dir), (State::Dir(_), true) | (State::Leaf(_), false))) {
             if name.starts_with(STAGING_PREFIX.as_bytes()) {
-                return Ok(Err(Some(Reason::Internal)));
+                return Ok(Err(Some(Omission::Internal)));
             }
             if !self.rules.is_empty() && self.rules.ignores(&parent.path.join(name), is_dir) {
-                closed.get_or_insert(Reason::Ignored);
+                closed.get_or_insert(Omission::Ignored);
             }
         }
         if closed.is_some() && !forced {
@@ -186,10 +192,10 @@ impl Walk<'_> {
         match stamp.kind() {
             FileType::Directory => {}
             FileType::RegularFile | FileType::Symlink => {
-                *restamped = self.restamp(state, &stat, hint);
+                *restamped = self.restamp(parent.dir, name, state, &stat, hint);
                 return Ok(Ok(()));
             }
-            _ => return Ok(Err(Some(Reason::Special))),
+            _ => return Ok(Err(Some(Omission::Special))),
         }
         let (fd, stat) = match opened.take().map_or_else(
             || open_dir(parent.dir, name).and_then(|fd| fstat(&fd).map(|stat| (fd, stat))),
@@ -200,12 +206,12 @@ impl Walk<'_> {
         };
         let (path, device) = (parent.path.join(name), identity(&stat).0);
         let file_system = if device == parent.device { parent.file_system } else { FileSystem::of(fd.as_fd()) };
-        let was_cache = matches!(state, State::LeftOut(Reason::Cache));
+        let was_cache = matches!(state, State::LeftOut(Omission::Cache));
         let obstacle = match file_system {
-            _ if self.internal.contains(&identity(&stat)) => Some(Reason::Internal),
-            _ if parent.depth >= MAX_DEPTH => Some(Reason::TooDeep),
-            _ if was_cache && !forced && self.is_cache(fd.as_fd(), &path) => Some(Reason::Cache),
-            FileSystem::Kernel => Some(Reason::Special),
+            _ if self.internal.contains(&identity(&stat)) => Some(Omission::Internal),
+            _ if parent.depth >= MAX_DEPTH => Some(Omission::TooDeep),
+            _ if was_cache && !forced && self.is_cache(fd.as_fd(), &path) => Some(Omission::Cache),
+            FileSystem::Kernel => Some(Omission::Special),
             _ => None,
         };
         if obstacle.is_some() {
@@ -235,12 +241,18 @@ impl Walk<'_> {
         !self.rules_changed && hint.is_none() && parent.closed.is_none()
     }
 
+    /// A database is read together with its side files, so they are no entries of their own.
+    fn is_side_file(&self, dir: BorrowedFd<'_>, name: &[u8]) -> bool {
+        sqlite::owner_of(name)
+            .is_some_and(|database| !self.host_files.contains(dir, database) && sqlite::is_database_at(dir, database))
+    }
+
     fn is_cache(&self, dir: BorrowedFd<'_>, path: &RelPath) -> bool {
         has_cache_tag(dir) && !self.rules.takes_back(path)
     }
 
     /// Marks a file or link unread unless its stamp vouches for what the model has. Returns whether it did.
-    fn restamp(&self, state: &mut State, stat: &Stat, hint: Option<&Hint>) -> bool {
+    fn restamp(&self, dir: BorrowedFd<'_>, name: &[u8], state: &mut State, stat: &Stat, hint: Option<&Hint>) -> bool {
         let stamp = Stamp::of(stat);
         let old = if let State::Leaf(leaf) = state { Some(*leaf) } else { None };
         if stamp.links > 1 && old.is_none_or(|old| old.stamp.inode != stamp.inode || old.stamp.links < stamp.links) {
@@ -249,7 +261,13 @@ impl Walk<'_> {
         let weight = super::read::weight(stat);
         let (written, forced) = hint.map_or((false, false), |hint| (hint.written, hint.forced));
         let content = match old.map(|old| (old.stamp, old.content)) {
-            Some((old, Content::Known { racy: false, .. })) if old == stamp && !written => return false,
+            Some((old, Content::Known { racy: false, nature, .. }))
+                if old == stamp
+                    && !written
+                    && !matches!(nature, Nature::Database { side_files } if side_files != stamp_side_files(dir, name).0) =>
+            {
+                return false;
+            }
             // A file that was too large and has only grown is not read again.
             Some((old, Content::TooLarge { room, .. }))
                 if !forced && old.inode == stamp.inode && old.len <= stamp.len =>

@@ -213,7 +213,7 @@ impl Store {
     /// Whether every object of the blob is there and passes its checksum.
     pub fn holds(&self, blob: Blob) -> Result<bool> {
         let pieces = match self.pieces(blob) {
-            Err(error) if error.code == ErrorCode::Corrupt => return Ok(false),
+            Err(error) if error.code() == ErrorCode::Corrupt => return Ok(false),
             pieces => pieces?,
         };
         for id in pieces.into_iter().filter_map(Piece::id) {

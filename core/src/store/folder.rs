@@ -11,7 +11,7 @@ use std::time::Instant;
 use bstr::ByteSlice;
 
 use super::write_error;
-use crate::error::{Context, ErrorCode, Result};
+use crate::error::{Context, Error, Result};
 use crate::progress::{Phase, Progress};
 use crate::sys::{Lock, create_durably, sync_parent};
 
@@ -38,10 +38,7 @@ impl StoreFolder {
             };
             match Lock::take(file, keep_waiting).context(|| format!("lock {}", self.0.display()))? {
                 Some(lock) => Ok(lock),
-                None => progress.advance(0).and(Err(ErrorCode::Busy.error(format!(
-                    "another process has held {} for two minutes; try again when it is done",
-                    self.0.display()
-                )))),
+                None => progress.advance(0).and(Err(Error::StoreBusy { store: self.0.clone() })),
             }
         };
         loop {
@@ -93,10 +90,7 @@ impl StoreFolder {
     pub fn owner(&self) -> Result<Option<PathBuf>> {
         let (format, owner) = self.read_label()?.unzip();
         if let Some(format) = format.or_else(|| self.format_of_log()).filter(|&format| format > FORMAT) {
-            return Err(ErrorCode::Refused.error(format!(
-                "the store {} has format {format}, newer than the {FORMAT} that this version reads; upgrade ws-ckpt",
-                self.0.display()
-            )));
+            return Err(Error::NewerFormat { store: self.0.clone(), found: format, known: FORMAT });
         }
         Ok(owner)
     }

@@ -99,7 +99,7 @@ pub(crate) fn verified(bytes: &[u8]) -> Option<&[u8]> {
 }
 
 fn read_error(cause: io::Error) -> Error {
-    ErrorCode::Io.error(format!("cannot read the store: {cause}"))
+    Error::io("read the store", cause)
 }
 
 fn write_error(cause: io::Error) -> Error {
@@ -111,7 +111,7 @@ fn write_error(cause: io::Error) -> Error {
 }
 
 pub(crate) fn damaged() -> Error {
-    ErrorCode::Corrupt.error("the store is damaged; `ws-ckpt verify` names the snapshots and paths hit")
+    Error::Damaged
 }
 
 impl Store {

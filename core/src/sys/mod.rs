@@ -7,6 +7,7 @@ mod pool;
 mod raw;
 mod volume;
 mod worker;
+mod writers;
 
 pub(crate) use files::{
     FileSystem, HostFiles, Identity, give_to_owner_of, identity, is_exhaustion, list_names, open_dir, open_file,
@@ -14,6 +15,7 @@ pub(crate) use files::{
 pub(crate) use lock::Lock;
 pub(crate) use mounts::MountTable;
 pub(crate) use pool::Pool;
-pub(crate) use raw::{release_memory, start_writeback};
+pub(crate) use raw::{RangeLock, lock_range, release_memory, start_writeback};
 pub(crate) use volume::{create_durably, disk_space, is_disk_full, sync_parent};
 pub(crate) use worker::{Descriptors, Resident, STACK_SIZE, Worker};
+pub(crate) use writers::{Writers, expose_mapped_writes, has_writer, is_open_in_this_process};

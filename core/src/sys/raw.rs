@@ -114,3 +114,74 @@ pub(super) fn identity_of_descriptor(number: i32) -> Option<super::Identity> {
     let stat = unsafe { (libc::fstat(number, stat.as_mut_ptr()) == 0).then(|| stat.assume_init()) }?;
     Some((stat.st_dev as u64, stat.st_ino as u64))
 }
+
+/// Takes a read lease and gives it straight back. That fails with `EAGAIN` while any process has the file open for
+/// writing, also through a mapping whose descriptor is closed.
+#[cfg(target_os = "linux")]
+pub(super) fn try_read_lease(file: BorrowedFd<'_>) -> rustix::io::Result<()> {
+    const F_SETSIG: libc::c_int = 10;
+    // A writer that opens the file in this instant has a signal sent to our process. The default, SIGIO, would end the
+    // host, while SIGURG is ignored.
+    for (command, argument) in
+        [(F_SETSIG, libc::SIGURG), (libc::F_SETLEASE, libc::F_RDLCK), (libc::F_SETLEASE, libc::F_UNLCK)]
+    {
+        // SAFETY: the descriptor is borrowed for the call, and these commands take an integer.
+        if unsafe { libc::fcntl(file.as_raw_fd(), command, argument) } != 0 {
+            return Err(last_errno());
+        }
+    }
+    Ok(())
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn try_read_lease(_file: BorrowedFd<'_>) -> rustix::io::Result<()> {
+    Err(rustix::io::Errno::NOTSUP)
+}
+
+/// Writes a file's dirty pages out and waits, without a flush of the disk's cache. Returns whether that worked.
+#[cfg(target_os = "linux")]
+pub(super) fn write_back(file: BorrowedFd<'_>) -> bool {
+    let flags = libc::SYNC_FILE_RANGE_WAIT_BEFORE | libc::SYNC_FILE_RANGE_WRITE | libc::SYNC_FILE_RANGE_WAIT_AFTER;
+    // SAFETY: the descriptor is borrowed for the call, which takes no pointer.
+    unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, flags) == 0 }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum RangeLock {
+    /// Only asks whether a shared lock could be had.
+    TestShared,
+    /// Only asks whether an exclusive lock could be had.
+    TestExclusive,
+    Shared,
+    Release,
+}
+
+/// Works on an open file description lock, which meets other programs' POSIX locks but belongs to this descriptor
+/// alone. It never waits, and returns false if another's lock is in the way.
+#[allow(clippy::unnecessary_cast, reason = "the field types differ between systems")]
+pub(crate) fn lock_range(file: BorrowedFd<'_>, request: RangeLock, start: u32, len: u32) -> rustix::io::Result<bool> {
+    use rustix::io::Errno;
+
+    let (command, kind) = match request {
+        RangeLock::TestShared => (libc::F_OFD_GETLK, libc::F_RDLCK),
+        RangeLock::TestExclusive => (libc::F_OFD_GETLK, libc::F_WRLCK),
+        RangeLock::Shared => (libc::F_OFD_SETLK, libc::F_RDLCK),
+        RangeLock::Release => (libc::F_OFD_SETLK, libc::F_UNLCK),
+    };
+    // SAFETY: `flock` is plain integers, for which zero is valid.
+    let mut lock: libc::flock = unsafe { std::mem::zeroed() };
+    (lock.l_type, lock.l_whence) = (kind as _, libc::SEEK_SET as _);
+    (lock.l_start, lock.l_len) = (start as _, len as _);
+    // SAFETY: the descriptor is borrowed for the call, and `lock` outlives it.
+    if unsafe { libc::fcntl(file.as_raw_fd(), command, &raw mut lock) } == 0 {
+        return Ok(command == libc::F_OFD_SETLK || lock.l_type == libc::F_UNLCK as libc::c_short);
+    }
+    match last_errno() {
+        Errno::AGAIN | Errno::ACCESS => Ok(false),
+        errno => Err(errno),
+    }
+}
+
+fn last_errno() -> rustix::io::Errno {
+    rustix::io::Errno::from_io_error(&std::io::Error::last_os_error()).unwrap_or(rustix::io::Errno::IO)
+}

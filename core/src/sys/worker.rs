@@ -175,8 +175,8 @@ mod tests {
         assert_eq!(worker.call(bump), Ok(1));
         assert_eq!(worker.call(bump), Ok(2));
         let error = worker.call::<()>(|_| panic!("boom")).unwrap_err();
-        assert_eq!(error.code, ErrorCode::Internal);
-        assert!(error.message.contains("boom"));
+        assert_eq!(error.code(), ErrorCode::Internal);
+        assert!(error.message().contains("boom"));
         assert_eq!(worker.call(bump), Ok(1));
     }
 }

@@ -2,10 +2,12 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use super::{Forest, Node, Selection, side_by_side};
+use serde::{Deserialize, Serialize};
+
+use super::{Forest, Node, Omission, Selection, side_by_side};
 use crate::error::Result;
 use crate::path::RelPath;
-use crate::report::{ChangeKind, Counts};
+use crate::report::ChangeKind;
 
 /// One path that differs. "Not in the snapshot" is not "did not exist", so a left-out path is no change, unless it
 /// was saved before and has become something that cannot be.
@@ -18,6 +20,12 @@ pub(crate) struct Delta {
 }
 
 impl Delta {
+    /// Whether a new rule, tag or mode took a saved path out of sight, so that the new tree does not say what became of it.
+    pub fn hides_saved_path(&self) -> bool {
+        self.old.is_some_and(|old| !old.is_left_out())
+            && matches!(self.new, Some(Node::LeftOut(Omission::Ignored | Omission::Cache | Omission::Unreadable)))
+    }
+
     pub fn kind(&self) -> ChangeKind {
         match (&self.old_path, self.old, self.new) {
             (Some(_), ..) => ChangeKind::Renamed,
@@ -68,8 +76,9 @@ fn compare(
 ) -> Result<()> {
     let delta = |old, new| Delta { path: path.clone(), old_path: None, old, new };
     if old == new || [old, new].into_iter().flatten().any(Node::is_left_out) {
-        let spoiled =
-            old.is_some_and(|old| !old.is_left_out()) && matches!(new, Some(Node::LeftOut(why)) if !why.is_by_rule());
+        // A new cache tag is inside the folder that it hides, so only that folder can show the change.
+        let spoiled = old.is_some_and(|old| !old.is_left_out())
+            && matches!(new, Some(Node::LeftOut(why)) if why == Omission::Cache || !why.is_by_rule());
         deltas.extend((spoiled && selection.is_all()).then(|| delta(old, new)));
         return Ok(());
     }
@@ -125,9 +134,18 @@ pub(crate) fn pair_renames(mut deltas: Vec<Delta>) -> Vec<Delta> {
     deltas
 }
 
-pub(crate) fn count(deltas: &[Delta]) -> Counts {
+/// How many paths a snapshot changed. The order of the fields is part of the store format.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Tally {
+    pub added: u64,
+    pub modified: u64,
+    pub removed: u64,
+    pub renamed: u64,
+}
+
+pub(crate) fn count(deltas: &[Delta]) -> Tally {
     let of = |kind| deltas.iter().filter(|delta| delta.kind() == kind).count() as u64;
-    Counts {
+    Tally {
         added: of(ChangeKind::Added),
         modified: of(ChangeKind::Modified),
         removed: of(ChangeKind::Removed),

@@ -168,6 +168,22 @@ impl<'a> Forest<'a> {
         })
     }
 
+    /// As `lookup`, for a name or a path below a node that may be absent.
+    pub fn below(&self, node: Option<Node>, path: impl AsRef<[u8]>) -> Result<Option<Node>> {
+        node.map_or(Ok(None), |node| self.lookup(node, &path.as_ref().into()))
+    }
+
+    /// Every file and link at or below `node`, with its path from there.
+    pub fn leaves(&self, node: Option<Node>) -> Result<Vec<(RelPath, Node)>> {
+        let (mut leaves, mut waiting) = (Vec::new(), Vec::from_iter(node.map(|node| (RelPath::default(), node))));
+        while let Some((path, node)) = waiting.pop() {
+            let listing = self.listing_at(&path, Some(node))?;
+            waiting.extend(listing.children()?.iter().map(|child| (path.join(child.name), child.node)));
+            leaves.extend(node.content().map(|_| (path, node)));
+        }
+        Ok(leaves)
+    }
+
     fn page(&self, id: Id) -> Result<Arc<Listing>> {
         if let Some(listing) = self.cache.lock().pages.get(&id) {
             return Ok(listing.clone());

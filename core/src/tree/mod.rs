@@ -1,18 +1,20 @@
 //! What a snapshot holds: one listing for each folder, stored as a blob. Touches no workspace.
 
 mod diff;
+mod edit;
 mod forest;
 mod selection;
 
 use itertools::{EitherOrBoth, Itertools};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use diff::{Delta, count, differences, left_out_differences, pair_renames};
+pub(crate) use diff::{Delta, Tally, count, differences, left_out_differences, pair_renames};
+pub(crate) use edit::{Edits, dir_meta, edited, graft};
 pub(crate) use forest::{Forest, ends_page, pages};
 pub(crate) use selection::Selection;
 
 use crate::error::Result;
-use crate::report::Reason;
+use crate::path::RelPath;
 use crate::store::{Blob, damaged};
 
 /// Each level holds a descriptor and a stack frame.
@@ -33,7 +35,45 @@ pub(crate) enum Node {
     Link(Meta, Blob),
     Dir(Meta, Blob),
     /// Something was here that the snapshot does not hold.
-    LeftOut(Reason),
+    LeftOut(Omission),
+}
+
+/// Why a tree holds only a mark in a path's place. The order of the variants is part of the store format.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Omission {
+    Ignored,
+    Cache,
+    /// Our own stores, or a host's state folder.
+    Internal,
+    Special,
+    Unreadable,
+    TooLarge,
+    TooDeep,
+    OpenInHost,
+}
+
+impl Omission {
+    /// Whether the path is left out for its name or place, whatever it holds.
+    pub fn is_by_rule(self) -> bool {
+        matches!(self, Self::Ignored | Self::Cache | Self::Internal)
+    }
+
+    /// Whether the path may hold data of the user's, so that its removal is a loss.
+    pub fn hides_data(self) -> bool {
+        !matches!(self, Self::Internal | Self::Special)
+    }
+
+    /// Whether the user may have counted on this path being saved.
+    pub fn is_gap(self) -> bool {
+        matches!(self, Self::Unreadable | Self::TooLarge | Self::TooDeep | Self::OpenInHost)
+    }
+}
+
+/// A path that a tree leaves out.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Omitted {
+    pub path: RelPath,
+    pub reason: Omission,
 }
 
 impl Node {
@@ -50,6 +90,19 @@ impl Node {
             Self::File(meta, _) | Self::Link(meta, _) | Self::Dir(meta, _) => Some(meta),
             Self::LeftOut(_) => None,
         }
+    }
+
+    pub fn with_meta(self, meta: Meta) -> Self {
+        match self {
+            Self::File(_, blob) => Self::File(meta, blob),
+            Self::Link(_, blob) => Self::Link(meta, blob),
+            Self::Dir(_, blob) => Self::Dir(meta, blob),
+            Self::LeftOut(_) => self,
+        }
+    }
+
+    pub fn is_file(self) -> bool {
+        matches!(self, Self::File(..))
     }
 
     /// The bytes of a file or a link.

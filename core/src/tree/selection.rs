@@ -40,6 +40,11 @@ impl Selection {
         }
     }
 
+    /// Whether `path` is selected, itself or with a folder above it.
+    pub fn covers(&self, path: &RelPath) -> bool {
+        path.names().try_fold(self, Self::child).is_some_and(Self::is_all)
+    }
+
     /// Whether `path` is selected, or something below it is.
     pub fn touches(&self, path: &RelPath) -> bool {
         path.names().try_fold(self, Self::child).is_some()

@@ -7,10 +7,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Session;
-use crate::error::{Error, ErrorCode, Result, some_of};
-use crate::report::Counts;
+use crate::error::{Error, ErrorCode, Result};
 use crate::store::{Blob, Durability, damaged};
-use crate::tree::Node;
+use crate::tree::{Node, Tally};
 
 /// Then the inverted number, so that the newest comes first.
 const ENTRY: u8 = b's';
@@ -20,6 +19,7 @@ const UNPINNED: u8 = b'u';
 const FORK: u8 = b'f';
 const NAME: u8 = b'i';
 const SEQS: RangeInclusive<u64> = 1..=u64::MAX / 2;
+const REDO_FLOOR: &[u8] = b"=redo-floor";
 const SUMMARY: &[u8] = b"=summary";
 
 /// The order of the variants is part of the store format.
@@ -52,7 +52,7 @@ pub(crate) struct Entry {
     /// JSON text.
     pub metadata: Option<String>,
     pub pinned: bool,
-    pub counts: Counts,
+    pub counts: Tally,
     /// The tree's left-out paths as a list, so that showing them needs no walk.
     pub skipped: Option<Blob>,
     pub remark: Option<String>,
@@ -62,6 +62,38 @@ pub(crate) struct Entry {
     pub git: GitRewind,
     /// Roughly how many bytes deleting it may free.
     pub weight: u64,
+    /// Stored after the other fields, where version 0.1.0 passes over it.
+    #[serde(skip)]
+    pub extras: Extras,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Extras {
+    /// For a safety snapshot: the restore that it was taken for.
+    pub restore: Option<RestoreRecord>,
+    /// For the result of redoing a full rollback: that rollback's safety snapshot, whose line is in force again.
+    pub reinstates: Option<u64>,
+}
+
+/// What `redo` needs to take a restore back.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct RestoreRecord {
+    pub kind: RestoreKind,
+    pub target: String,
+    /// The tree that the restore made of the safety snapshot's.
+    pub result: Node,
+    /// It was redone, or it failed before it changed a file.
+    pub is_void: bool,
+}
+
+/// The order of the variants is part of the store format.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum RestoreKind {
+    /// Head moved to the target.
+    FullRollback,
+    /// An undo, or a rollback of chosen paths. The snapshot after the safety snapshot is its result.
+    Partial,
+    Redo,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,7 +110,7 @@ pub(crate) struct GitRewind {
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct Summary {
+pub(crate) struct Summary {
     pub last_seq: u64,
     pub count: u64,
     pub unpinned: u64,
@@ -94,6 +126,14 @@ pub(super) struct Summary {
 impl Entry {
     fn parent_seq(&self) -> u64 {
         self.parent.as_ref().map_or(0, |parent| parent.0)
+    }
+
+    /// The numbers of the snapshots whose changes this one's take in: its own, and any between it and its base.
+    pub fn span(&self) -> RangeInclusive<u64> {
+        match self.base {
+            Some(base) if base.seq != self.parent_seq() => base.seq + 1..=self.seq,
+            _ => self.seq..=self.seq,
+        }
     }
 
     pub fn as_base(&self) -> Base {
@@ -123,7 +163,10 @@ fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
 
 /// Loops step from one number to the next, so one that is not its key's would make them endless.
 fn decode_entry(key: &[u8], bytes: &[u8]) -> Result<Entry> {
-    let entry: Entry = decode(bytes)?;
+    let (mut entry, extras): (Entry, _) = postcard::take_from_bytes(bytes).map_err(|_| damaged())?;
+    if !extras.is_empty() {
+        entry.extras = decode(extras)?;
+    }
     let numbered = SEQS.contains(&entry.seq) && entry.base.is_none_or(|base| SEQS.contains(&base.seq));
     (numbered && entry_key(entry.seq) == key).then_some(entry).ok_or_else(damaged)
 }
@@ -133,7 +176,7 @@ pub(super) fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
 }
 
 pub(super) fn no_such_snapshot(name: &str) -> Error {
-    ErrorCode::NotFound.error(format!("there is no snapshot {name:?}; list the snapshots to see their ids"))
+    Error::NoSuchSnapshot { name: name.to_owned() }
 }
 
 impl Session<'_> {
@@ -147,17 +190,17 @@ impl Session<'_> {
     }
 
     /// Commits what is staged, with what `change` stages. If either fails, what was staged before still is, and no more.
-    pub(super) fn commit_with(&mut self, change: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+    pub(crate) fn commit_with(&mut self, change: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         let earlier = self.store.staged();
         change(self).and_then(|()| self.store.commit(Durability::Synced)).inspect_err(|_| self.store.restage(earlier))
     }
 
-    pub(super) fn summary(&self) -> Result<Summary> {
+    pub(crate) fn summary(&self) -> Result<Summary> {
         let summary: Summary = self.load(SUMMARY)?.unwrap_or_default();
         (summary.last_seq.max(summary.count).max(summary.unpinned) < *SEQS.end()).then_some(summary).ok_or_else(damaged)
     }
 
-    pub(super) fn update_summary(&mut self, update: impl FnOnce(&mut Summary)) -> Result<()> {
+    pub(crate) fn update_summary(&mut self, update: impl FnOnce(&mut Summary)) -> Result<()> {
         let mut summary = self.summary()?;
         update(&mut summary);
         self.stage(SUMMARY, &summary)
@@ -190,11 +233,8 @@ impl Session<'_> {
                 self.entry_at(decode(seq)?)?.ok_or_else(|| no_such_snapshot(name))
             }
             _ => {
-                let ids = some_of(
-                    matches.iter().map(|found| format!("{:?}", String::from_utf8_lossy(&found.0[1..]))).take(5),
-                );
-                Err(ErrorCode::Ambiguous
-                    .error(format!("{name:?} is the start of several ids, such as {ids}; give more of it")))
+                let ids = matches.iter().take(5).map(|found| String::from_utf8_lossy(&found.0[1..]).into()).collect();
+                Err(Error::AmbiguousPrefix { prefix: name.to_owned(), ids })
             }
         }
     }
@@ -219,7 +259,11 @@ impl Session<'_> {
 
     /// The parent, or if that was deleted its nearest ancestor that was not.
     pub(super) fn predecessor(&self, entry: &Entry) -> Result<Option<Entry>> {
-        let mut seq = entry.parent_seq().min(entry.seq.saturating_sub(1));
+        self.at_or_before(entry.parent_seq().min(entry.seq.saturating_sub(1)))
+    }
+
+    /// The snapshot with this number, or if that was deleted its nearest ancestor that was not.
+    pub(super) fn at_or_before(&self, mut seq: u64) -> Result<Option<Entry>> {
         loop {
             let Some(nearest) = self.entries_down_from(seq, 1)?.pop() else { return Ok(None) };
             let fork = self
@@ -235,17 +279,29 @@ impl Session<'_> {
         }
     }
 
+    /// The number of the newest safety snapshot that was deleted. `redo` must not pass over it to an older restore.
+    pub(crate) fn redo_floor(&self) -> Result<u64> {
+        Ok(self.load(REDO_FLOOR)?.unwrap_or_default())
+    }
+
     /// Removes a snapshot for good. Where history forked at it, that is remembered.
     pub(super) fn delete_entry(&mut self, entry: &Entry) -> Result<()> {
         self.remove_entry(entry)?;
+        if entry.kind == Kind::Safety {
+            self.stage(REDO_FLOOR, &entry.seq.max(self.redo_floor()?))?;
+        }
         if entry.parent_seq() + 1 != entry.seq {
             self.stage(&fork_key(entry.seq), &(entry.seq, entry.parent_seq()))?;
         }
         self.update_summary(|summary| summary.garbage = summary.garbage.saturating_add(entry.weight))
     }
 
-    pub(super) fn add_entry(&mut self, entry: &Entry) -> Result<()> {
-        self.stage(&entry_key(entry.seq), entry)?;
+    pub(crate) fn add_entry(&mut self, entry: &Entry) -> Result<()> {
+        if entry.extras == Extras::default() {
+            self.stage(&entry_key(entry.seq), entry)?;
+        } else {
+            self.stage(&entry_key(entry.seq), &(entry, &entry.extras))?;
+        }
         self.stage(&name_key(&entry.id), &entry.seq)?;
         if !entry.pinned {
             self.stage(&unpinned_key(entry.seq), &(entry.seq, entry.created_at))?;

@@ -5,19 +5,23 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::Session;
-use super::catalog::{Base, Entry, GitRewind, Kind};
+use super::catalog::{Base, Entry, Extras, GitRewind, Kind};
 use super::listing::put_skipped;
 use crate::config::Settings;
-use crate::error::{Context, Error, ErrorCode, Result, some_of};
-use crate::report::{Metadata, Reason, Skipped};
-use crate::scan::Site;
-use crate::tree::{Delta, Forest, Node, Selection, count, differences, pair_renames};
-use crate::wording::size;
+use crate::error::{Context, Error, ErrorCode, Limit, Result};
+use crate::path::RelPath;
+use crate::report::Metadata;
+use crate::scan::{Depth, Site};
+use crate::tree::{
+    Delta, Forest, Node, Omission, Omitted, Selection, count, differences, left_out_differences, pair_renames,
+};
 
 /// A checkpoint never leaves less of the disk free.
-pub(super) const DISK_RESERVE: u64 = 1 << 30;
+pub(crate) const DISK_RESERVE: u64 = 1 << 30;
 /// Kept back from files, for listings and records.
 const METADATA_RESERVE: u64 = 32 << 10;
+/// The longest tick of the clock by which Linux stamps files.
+const CLOCK_TICK: std::time::Duration = std::time::Duration::from_millis(10);
 const MAX_TEXT_LEN: usize = 64 << 10;
 const RESERVED_IDS: [&str; 3] = ["session_start", "last_turn", "all"];
 
@@ -73,11 +77,11 @@ impl Save {
 }
 
 /// A tree that is in the store's batch, and how it differs from its base.
-pub(super) struct Captured {
+pub(crate) struct Captured {
     pub tree: Node,
     pub base: Option<Base>,
     pub deltas: Vec<Delta>,
-    pub skipped: Vec<Skipped>,
+    pub skipped: Vec<Omitted>,
 }
 
 impl Session<'_> {
@@ -91,7 +95,7 @@ impl Session<'_> {
     /// How many bytes a checkpoint would have to read.
     pub(crate) fn measure(&mut self) -> Result<u64> {
         let site = self.existing_site()?;
-        self.scanner.look(&site, self.store.disk(), None)?;
+        self.scanner.look(&site, self.store.disk(), Depth::Changes)?;
         Ok(self.scanner.unread_bytes())
     }
 
@@ -110,10 +114,11 @@ impl Session<'_> {
         if let Some(id) = save.id.as_ref().filter(|_| replaced.is_none())
             && self.entry(id)?.is_some()
         {
-            return Err(ErrorCode::Exists.error(format!("there is already a snapshot {id:?}; choose another id")));
+            return Err(Error::IdTaken { id: id.clone() });
         }
         let site = self.existing_site()?;
-        self.scanner.look(&site, self.store.disk(), save.full_walk.then_some("a chat began"))?;
+        let depth = if save.full_walk { Depth::Everything("a chat began") } else { Depth::Changes };
+        self.scanner.look(&site, self.store.disk(), depth)?;
         let mut room = self.room(&settings)?;
         let own_base = replaced.as_ref().map(|replaced| replaced.base).or(save.base.map(Some));
         if room < self.scanner.unread_bytes().saturating_add(METADATA_RESERVE) && save.base.is_none() {
@@ -129,7 +134,7 @@ impl Session<'_> {
             self.capture(&site, head.as_ref(), own_base.unwrap_or(head.as_ref().map(Entry::as_base)), suspect)?;
         let told = replaced.is_some() || save.base.is_none() || captured.deltas.is_empty();
         if let Some(head) = head.as_ref().filter(|_| save.if_changed && told)
-            && self.is_as(head, &captured)?
+            && self.is_as(head, &captured, save.kind)?
         {
             if suspect {
                 self.commit_with(|session| {
@@ -157,12 +162,16 @@ impl Session<'_> {
             session.update_summary(|summary| (summary.head, summary.suspect) = (Some(entry.seq), false))?;
             session.apply_retention(&settings)
         })?;
+        if head.is_some_and(|head| head.skipped != entry.skipped) && self.hides_saved_paths(&entry) {
+            // Its undo tells the later changes to those paths by their times, which lag the clock by up to a tick.
+            std::thread::sleep(CLOCK_TICK);
+        }
         self.schedule_collection();
         Ok(Some(entry))
     }
 
     /// Stores what the last look saw. With `check_all`, or on meeting damage, it takes nothing of head's on trust.
-    pub(super) fn capture(
+    pub(crate) fn capture(
         &mut self,
         site: &Site<'_>,
         head: Option<&Entry>,
@@ -172,17 +181,17 @@ impl Session<'_> {
         let forest = Forest::new(self.store);
         let tree = self.scanner.capture(site, &forest, head.filter(|_| !check_all).map(|head| head.tree))?;
         let deltas = match differences(&forest, base.map(|base| base.tree), tree, &Selection::All) {
-            Err(error) if error.code == ErrorCode::Corrupt && !check_all => {
+            Err(error) if error.code() == ErrorCode::Corrupt && !check_all => {
                 return self.capture(site, head, base, true);
             }
             // The new snapshot is whole, and only what it changed is unknown.
-            Err(error) if error.code == ErrorCode::Corrupt => differences(&forest, None, tree, &Selection::All)?,
+            Err(error) if error.code() == ErrorCode::Corrupt => differences(&forest, None, tree, &Selection::All)?,
             deltas => deltas?,
         };
         Ok(Captured { tree, base, deltas, skipped: self.scanner.left_out() })
     }
 
-    pub(super) fn new_entry(&self, save: Save, parent: Option<&Entry>, captured: Captured) -> Result<Entry> {
+    pub(crate) fn new_entry(&self, save: Save, parent: Option<&Entry>, captured: Captured) -> Result<Entry> {
         let superseded = captured.deltas.iter().filter_map(|delta| delta.old?.content()).map(|blob| blob.len);
         let weight = superseded.fold(self.store.batch_len().min(64 << 10) + 1024, u64::saturating_add);
         Ok(Entry {
@@ -202,7 +211,13 @@ impl Session<'_> {
             undoes: Vec::new(),
             git: GitRewind::default(),
             weight: weight.min(self.store.len()),
+            extras: Extras::default(),
         })
+    }
+
+    fn hides_saved_paths(&self, entry: &Entry) -> bool {
+        let deltas = left_out_differences(&Forest::dry(self.store), entry.base.map(|base| base.tree), entry.tree);
+        deltas.is_ok_and(|deltas| deltas.iter().any(Delta::hides_saved_path))
     }
 
     fn unused_id(&self) -> Result<String> {
@@ -215,8 +230,9 @@ impl Session<'_> {
         }
     }
 
-    /// Whether nothing has changed since `head`. Ignored paths and caches may come and go.
-    fn is_as(&self, head: &Entry, captured: &Captured) -> Result<bool> {
+    /// Whether nothing has changed since `head`. Ignored paths and caches may come and go, except around a turn, whose
+    /// undo has to say which of them it destroyed.
+    fn is_as(&self, head: &Entry, captured: &Captured, kind: Kind) -> Result<bool> {
         if head.tree == captured.tree {
             return Ok(true);
         }
@@ -228,7 +244,15 @@ impl Session<'_> {
         if changed {
             return Ok(false);
         }
-        let before = self.skipped(head)?;
+        let before = self.omitted(head)?;
+        let paths = |omitted: &[Omitted]| -> BTreeSet<RelPath> {
+            omitted.iter().filter(|each| each.reason.hides_data()).map(|each| each.path.clone()).collect()
+        };
+        match kind {
+            Kind::TurnEnd if !paths(&before).is_subset(&paths(&captured.skipped)) => return Ok(false),
+            Kind::SessionStart | Kind::TurnStart if paths(&before) != paths(&captured.skipped) => return Ok(false),
+            _ => {}
+        }
         for (these, those, other_tree) in
             [(&before[..], &captured.skipped[..], captured.tree), (&captured.skipped, &before, head.tree)]
         {
@@ -243,11 +267,11 @@ impl Session<'_> {
     }
 
     /// The free bytes of the store's disk, and its size.
-    pub(super) fn disk_space(&self) -> Result<(u64, u64)> {
+    pub(crate) fn disk_space(&self) -> Result<(u64, u64)> {
         crate::sys::disk_space(&self.place.folder.0).context(|| "measure the store's disk")
     }
 
-    pub(super) fn room(&mut self, settings: &Settings) -> Result<u64> {
+    pub(crate) fn room(&mut self, settings: &Settings) -> Result<u64> {
         // A store that cannot be written says so at the first write, and a preview needs none.
         let _ = self.store.trim_leftovers();
         let on_disk = self.disk_space()?.0.saturating_sub(DISK_RESERVE);
@@ -256,27 +280,17 @@ impl Session<'_> {
 
     fn store_full(&self, settings: &Settings, captured: &Captured) -> Error {
         let free = self.disk_space().map_or(0, |space| space.0);
-        let cause = if free.saturating_sub(DISK_RESERVE) < settings.max_store_size.saturating_sub(self.store.len()) {
-            format!("the store's disk has {} free, and 1 GiB must stay free; free some space", size(free))
+        let limit = if free.saturating_sub(DISK_RESERVE) < settings.max_store_size.saturating_sub(self.store.len()) {
+            Limit::Disk { free_bytes: free }
         } else {
-            format!("the store has reached its max_store_size of {}; raise that", size(settings.max_store_size))
+            Limit::MaxStoreSize { bytes: settings.max_store_size }
         };
         let too_large = captured.skipped.iter().filter(|skip| is_too_large(skip)).map(|skip| &skip.path);
-        let grown = some_of(
-            too_large.chain(
-                captured
-                    .deltas
-                    .iter()
-                    .filter(|delta| delta.new.is_some_and(|new| !new.is_left_out()))
-                    .map(|delta| &delta.path),
-            ),
-        );
-        let grown = if grown.is_empty() { grown } else { format!(". New or changed: {grown}") };
-        ErrorCode::StoreFull
-            .error(format!("nothing was saved: {cause}, delete snapshots, or ignore paths in .ws-ckptignore{grown}"))
+        let grown = captured.deltas.iter().filter(|delta| delta.new.is_some_and(|new| !new.is_left_out()));
+        Error::StoreFull { limit, paths: too_large.chain(grown.map(|delta| &delta.path)).cloned().collect() }
     }
 }
 
-fn is_too_large(skip: &Skipped) -> bool {
-    skip.reason == Reason::TooLarge
+fn is_too_large(skip: &Omitted) -> bool {
+    skip.reason == Omission::TooLarge
 }

@@ -61,6 +61,12 @@ impl Marker {
                 self.unseen = entries.last().map(|entry| entry.seq - 1);
                 for entry in entries {
                     self.waiting.extend([entry.tree].into_iter().chain(entry.base.map(|base| base.tree)));
+                    // Version 0.1.0 does not know of a restore's result, and may have collected it.
+                    if let Some(result @ Node::Dir(_, listing)) = entry.extras.restore.map(|restore| restore.result)
+                        && session.store.is_intact(listing.id)?
+                    {
+                        self.waiting.push(result);
+                    }
                     self.waiting
                         .extend(entry.skipped.zip(entry.tree.meta()).map(|(blob, meta)| Node::File(meta, blob)));
                 }
@@ -115,7 +121,7 @@ impl Marker {
 
     /// What is damaged holds nothing, and makes its node count as broken.
     fn past_damage<T: Default>(&mut self, node: Node, id: Id, read: Result<T>) -> Result<T> {
-        if read.as_ref().is_err_and(|error| error.code == ErrorCode::Corrupt) {
+        if read.as_ref().is_err_and(|error| error.code() == ErrorCode::Corrupt) {
             self.broken.insert((id, node.is_dir()), node);
             return Ok(T::default());
         }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::collect::Collection;
 use super::options::Options;
 use crate::config::Settings;
-use crate::error::{Context, ErrorCode, Result};
+use crate::error::{Context, Error, ErrorCode, Result};
 use crate::progress::Progress;
 use crate::report::Metadata;
 use crate::scan::{Scanner, Site};
@@ -49,9 +49,9 @@ pub(crate) struct Session<'a> {
     pub(crate) context: Metadata,
     /// How many hex digits a generated id has, up to 16.
     pub(crate) id_len: usize,
-    pub(super) store: &'a mut Store,
-    pub(super) scanner: &'a mut Scanner,
-    pub(super) pool: &'a Pool,
+    pub(crate) store: &'a mut Store,
+    pub(crate) scanner: &'a mut Scanner,
+    pub(crate) pool: &'a Pool,
     pub(super) collection: &'a mut Option<Collection>,
     /// Whether background work can be counted on to finish.
     pub(super) has_idle_time: bool,
@@ -138,7 +138,7 @@ impl Engine {
         });
         session.store.discard();
         match &outcome {
-            Err(error) if error.code == ErrorCode::Corrupt => session.note_damage(),
+            Err(error) if error.code() == ErrorCode::Corrupt => session.note_damage(),
             Ok(_) if session.scanner.cache_is_due() => session.scanner.save_cache(session.store.disk()),
             _ => {}
         }
@@ -186,7 +186,7 @@ impl<'a> Session<'a> {
     }
 
     /// `None` if the workspace's folder is gone.
-    pub(super) fn site(&self) -> Result<Option<Site<'a>>> {
+    pub(crate) fn site(&self) -> Result<Option<Site<'a>>> {
         let path = &self.place.root;
         let opened = crate::sys::open_dir(rustix::fs::CWD, path).map_err(std::io::Error::from);
         let root: OwnedFd = match opened {
@@ -213,10 +213,7 @@ impl<'a> Session<'a> {
         }))
     }
 
-    pub(super) fn existing_site(&self) -> Result<Site<'a>> {
-        self.site()?.ok_or_else(|| {
-            let root = self.place.root.display();
-            ErrorCode::NotFound.error(format!("the workspace {root} is gone; roll back to bring it back"))
-        })
+    pub(crate) fn existing_site(&self) -> Result<Site<'a>> {
+        self.site()?.ok_or_else(|| Error::WorkspaceGone { path: self.place.root.clone() })
     }
 }

@@ -5,17 +5,11 @@ use std::path::Path;
 use super::Session;
 use super::catalog::Entry;
 use crate::error::{Error, ErrorCode, Result};
-use crate::path::RelPath;
 use crate::progress::Phase;
-use crate::report::Reason;
 use crate::store::Blob;
 use crate::tree::{Forest, Node};
 
 const MAX_READ_LEN: u64 = 1 << 30;
-
-pub(super) fn left_out(id: &str, path: &RelPath, reason: Reason) -> Error {
-    ErrorCode::NotFound.error(format!("snapshot {id:?} left {path} out: {}", reason.explain()))
-}
 
 impl Session<'_> {
     pub(super) fn find_file(&self, entry: &Entry, path: &Path) -> Result<Blob> {
@@ -24,7 +18,7 @@ impl Session<'_> {
             Some(Node::File(_, blob) | Node::Link(_, blob)) => Ok(blob),
             Some(Node::Dir(..)) => Err(ErrorCode::Invalid
                 .error(format!("{path} is a folder in snapshot {id:?}; name a file, or export the snapshot"))),
-            Some(Node::LeftOut(reason)) => Err(left_out(id, &path, reason)),
+            Some(Node::LeftOut(reason)) => Err(Error::LeftOut { snapshot: id.clone(), path, reason: reason.into() }),
             None => Err(ErrorCode::NotFound.error(format!("snapshot {id:?} has no {path}; a diff shows what it has"))),
         }
     }
@@ -37,7 +31,7 @@ impl Session<'_> {
         }
         self.store
             .read_blob(blob)
-            .map_err(|error| error.code.error(format!("cannot read {path:?} from snapshot {:?}: {error}", entry.id)))
+            .map_err(|error| error.within(format!("cannot read {path:?} from snapshot {:?}", entry.id)))
     }
 
     pub(super) fn export(&self, entry: &Entry, destination: &Path) -> Result<()> {

@@ -11,7 +11,7 @@ impl Session<'_> {
         let deltas = left_out_differences(&Forest::dry(self.store), entry.base.map(|base| base.tree), entry.tree)?;
         let gap = |delta: Delta| match (delta.old, delta.new) {
             (_, Some(Node::LeftOut(reason))) | (Some(Node::LeftOut(reason)), _) => {
-                reason.is_gap().then_some(Skipped { path: delta.path, reason })
+                reason.is_gap().then_some(Skipped { path: delta.path, reason: reason.into() })
             }
             _ => None,
         };

@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use super::engine::Place;
 use crate::config::Home;
-use crate::error::{Context, ErrorCode, Result};
+use crate::error::{Context, Error, ErrorCode, Result};
 use crate::path::RelPath;
 
 /// The system resolves no longer path.
@@ -28,20 +28,13 @@ pub(super) fn canonical(path: &Path) -> Result<PathBuf> {
                 Err(_) => Ok(canonical(parent)?.join(name)),
             }
         }
-        (Err(cause), ..) if cause.kind() == ErrorKind::NotFound => Err(no_such_folder(&path)),
+        (Err(cause), ..) if cause.kind() == ErrorKind::NotFound => Err(Error::NoSuchFolder { path }),
         (resolved, ..) => resolved.context(|| format!("resolve {}", path.display())),
     }
 }
 
-fn no_such_folder(path: &Path) -> crate::Error {
-    ErrorCode::NotFound.error(format!("there is no folder {}; create it, or name another workspace", path.display()))
-}
-
 pub(super) fn check_workspace(root: &Path, home: &Home) -> Result<()> {
-    let refuse = |what: &str| {
-        let advice = "choose a project's own folder as the workspace (-w DIR, or the `workspace` setting)";
-        Err(ErrorCode::Refused.error(format!("{} is {what}; {advice}", root.display())))
-    };
+    let refuse = |what| Err(Error::UnfitWorkspace { path: root.into(), what });
     match root.metadata() {
         _ if root.parent().is_none() => refuse("the whole file system"),
         _ if home.user_dir.as_ref().is_some_and(|dir| canonical(dir).is_ok_and(|dir| dir == root)) => {
@@ -53,15 +46,13 @@ pub(super) fn check_workspace(root: &Path, home: &Home) -> Result<()> {
         Ok(metadata) if metadata.is_dir() => Ok(()),
         _ if home.store_dir(root).is_dir() => Ok(()),
         Ok(_) => Err(ErrorCode::Invalid.error(format!("{} is a file, and a workspace is a folder", root.display()))),
-        Err(_) => Err(no_such_folder(root)),
+        Err(_) => Err(Error::NoSuchFolder { path: root.into() }),
     }
 }
 
 impl Place {
     pub(crate) fn relative(&self, path: &Path) -> Result<RelPath> {
-        let invalid = |why: &str| {
-            ErrorCode::Invalid.error(format!("the path {path:?} {why}; give one inside {}", self.root.display()))
-        };
+        let invalid = |problem| Error::BadPath { path: path.into(), problem, root: self.root.clone() };
         if path.as_os_str().is_empty() || path.as_os_str().as_bytes().contains(&0) {
             return Err(invalid("is empty or has a NUL"));
         }
@@ -86,7 +77,7 @@ impl Place {
     }
 
     /// `None` is the whole workspace.
-    pub(super) fn all_relative(&self, paths: Option<&[PathBuf]>) -> Result<Option<Vec<RelPath>>> {
+    pub(crate) fn all_relative(&self, paths: Option<&[PathBuf]>) -> Result<Option<Vec<RelPath>>> {
         if paths.is_some_and(<[PathBuf]>::is_empty) {
             return Err(ErrorCode::Invalid.error("the list of paths is empty; name some, or leave it out to mean all"));
         }

@@ -7,11 +7,12 @@ use super::catalog::{Entry, encode};
 use super::{Page, Session};
 use crate::error::{ErrorCode, Result, some_of};
 use crate::path::RelPath;
-use crate::report::{Reason, Skipped, Snapshot};
+use crate::report::{Skipped, Snapshot};
 use crate::store::{Blob, BlobWriter, Class, Sink, damaged};
+use crate::tree::{Omission, Omitted};
 
-pub(super) fn put_skipped(sink: &dyn Sink, skipped: &[Skipped]) -> Result<Option<Blob>> {
-    let list: Vec<(&[u8], Reason)> = skipped.iter().map(|skip| (skip.path.as_bytes(), skip.reason)).collect();
+pub(super) fn put_skipped(sink: &dyn Sink, skipped: &[Omitted]) -> Result<Option<Blob>> {
+    let list: Vec<(&[u8], Omission)> = skipped.iter().map(|skip| (skip.path.as_bytes(), skip.reason)).collect();
     (!list.is_empty()).then(|| BlobWriter::whole(sink, &encode(&list)?, Class::PATHS)).transpose()
 }
 
@@ -49,15 +50,19 @@ impl Session<'_> {
         self.skipped(&entry).map(|skipped| entry.into_snapshot(skipped))
     }
 
-    /// Damage to the list must not hide the snapshot. `verify` reports it.
-    pub(super) fn skipped(&self, entry: &Entry) -> Result<Arc<[Skipped]>> {
+    fn skipped(&self, entry: &Entry) -> Result<Arc<[Skipped]>> {
+        Ok(self.omitted(entry)?.into_iter().map(Skipped::from).collect())
+    }
+
+    /// What the snapshot left out. Damage to the list must not hide the snapshot, and `verify` reports it.
+    pub(crate) fn omitted(&self, entry: &Entry) -> Result<Vec<Omitted>> {
         let bytes = match entry.skipped.map(|blob| self.store.read_blob(blob)) {
-            Some(Err(error)) if error.code != ErrorCode::Corrupt => return Err(error),
+            Some(Err(error)) if error.code() != ErrorCode::Corrupt => return Err(error),
             Some(Ok(bytes)) => bytes,
-            _ => return Ok(Arc::default()),
+            _ => return Ok(Vec::new()),
         };
-        let list: Vec<(&[u8], Reason)> = postcard::from_bytes(&bytes).map_err(|_| damaged())?;
-        Ok(list.into_iter().map(|(path, reason)| Skipped { path: RelPath::from(path), reason }).collect())
+        let list: Vec<(&[u8], Omission)> = postcard::from_bytes(&bytes).map_err(|_| damaged())?;
+        Ok(list.into_iter().map(|(path, reason)| Omitted { path: RelPath::from(path), reason }).collect())
     }
 }
 
@@ -73,7 +78,7 @@ impl Entry {
             message: self.message,
             metadata: self.metadata.and_then(|json| serde_json::from_str(&json).ok()),
             pinned: self.pinned,
-            counts: self.counts,
+            counts: self.counts.into(),
             warning: problems.reduce(|first, second| format!("{first} {second}")),
             skipped,
         }

@@ -7,13 +7,13 @@ mod compare;
 mod engine;
 mod extract;
 mod gaps;
-mod goal;
 mod input;
+mod lineage;
 mod listing;
 mod notes;
 mod options;
+mod pending;
 mod retention;
-mod rewind;
 mod status;
 mod stores;
 #[cfg(test)]
@@ -25,18 +25,24 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-pub(crate) use catalog::{Entry, Kind};
-pub(crate) use checkpoint::Save;
+pub(crate) use catalog::{Entry, Extras, GitRewind, Kind, RestoreKind, RestoreRecord};
+pub(crate) use checkpoint::{Captured, DISK_RESERVE, Save};
 pub(crate) use engine::Session;
+pub(crate) use lineage::Lineage;
 pub(crate) use notes::OF_SNAPSHOTS;
-pub use options::{CheckpointOptions, DiffOptions, Options, Page, RollbackOptions};
+pub use options::{
+    CheckpointOptions, DiffOptions, OnConflict, Options, Page, RedoOptions, RollbackOptions, UndoOptions,
+};
+pub(crate) use pending::{PendingRestore, RequestKey};
 pub(crate) use status::TROUBLE;
+pub use stores::KnownWorkspaces;
 
 use self::engine::{Engine, Place};
 use crate::config::{Keep, Setting, Settings, update_settings};
-use crate::error::{Context, ErrorCode, Result};
+use crate::error::{Context, Error, ErrorCode, Result};
 use crate::progress::Progress;
 use crate::report::{Change, Removal, Restore, Snapshot, Status, Verified};
+use crate::restore::{self, Unsaved};
 use crate::store::{Disk, Durability, Folder, Piece, StoreFolder};
 use crate::sys::Worker;
 
@@ -98,6 +104,7 @@ impl Workspace {
         let kind = match metadata.as_ref().and_then(|metadata| metadata.get("event")?.as_str()) {
             Some("session_start") => Kind::SessionStart,
             Some("turn_start") => Kind::TurnStart,
+            Some("turn_end") => Kind::TurnEnd,
             _ => Kind::Named,
         };
         let save = Save { if_changed: if_changed && id.is_none(), id, message, metadata, pin, kind, ..Save::default() };
@@ -154,18 +161,26 @@ impl Workspace {
 
     /// Makes the workspace, or the chosen paths, as `target` has them. The present state is saved first.
     pub fn rollback(&self, target: &str, options: RollbackOptions) -> Result<Restore> {
-        self.with_entry(target, move |session, target| session.rollback(&target, &options))
+        self.with_entry(target, move |session, target| restore::rollback(session, &target, &options))
     }
 
-    /// Reverses what one snapshot changed, and leaves later work in place. By default it takes the latest turn or
+    /// Reverses what one snapshot changed, and merges that with later work. By default it takes the latest turn or
     /// named checkpoint that is not undone yet.
-    pub fn undo(&self, snapshot: Option<&str>, preview: bool) -> Result<Restore> {
+    pub fn undo(&self, snapshot: Option<&str>, options: UndoOptions) -> Result<Restore> {
         match snapshot {
-            Some(name) => self.with_entry(name, move |session, entry| session.undo(vec![entry], None, preview)),
-            None => self
-                .with_existing(move |session| session.undo(vec![session.latest_undoable()?], None, preview))?
-                .ok_or_else(|| ErrorCode::NotFound.error("there is nothing to undo: this workspace has no snapshots")),
+            Some(name) => self.with_entry(name, move |session, entry| restore::undo(session, vec![entry], &options)),
+            None => self.undo_latest(Unsaved::AreLaterWork, options),
         }
+    }
+
+    pub(crate) fn undo_latest(&self, unsaved: Unsaved, options: UndoOptions) -> Result<Restore> {
+        self.with_existing(move |session| restore::undo_latest(session, unsaved, &options))?.ok_or(Error::NothingToUndo)
+    }
+
+    /// Takes back the latest undo or rollback, and merges that with later work. Called again, it takes back the one
+    /// before.
+    pub fn redo(&self, options: RedoOptions) -> Result<Restore> {
+        self.with_existing(move |session| restore::redo(session, &options))?.ok_or(Error::NothingToRedo)
     }
 
     /// A file's bytes, or a symlink's target. Above 1 GiB it is `refused`.
@@ -177,14 +192,21 @@ impl Workspace {
     /// Streams a file of any size into `out`, on the caller's thread. A slow reader never holds the store's lock.
     pub fn read_into(&self, snapshot: &str, path: impl AsRef<Path>, out: &mut dyn Write) -> Result<()> {
         let path = path.as_ref().to_owned();
-        let pieces =
-            self.with_entry(snapshot, move |session, entry| session.store.pieces(session.find_file(&entry, &path)?))?;
+        let (seq, pieces) = self.with_entry(snapshot, move |session, entry| {
+            Ok((entry.seq, session.store.pieces(session.find_file(&entry, &path)?)?))
+        })?;
         for piece in pieces {
             let written = match piece {
                 Piece::Zeros(count) => io::copy(&mut io::repeat(0).take(count), out).map(drop),
                 Piece::Data(id) => {
-                    let bytes = self.with_existing(move |session| session.store.get(id))?;
-                    out.write_all(&bytes.ok_or_else(|| catalog::no_such_snapshot(snapshot))?)
+                    // The snapshot may have been deleted while the reader kept us waiting, which is no damage.
+                    let read = move |session: &mut Session<'_>| match session.store.get(id) {
+                        Err(Error::Damaged) if session.entry_at(seq)?.is_none() => Ok(None),
+                        bytes => bytes.map(Some),
+                    };
+                    out.write_all(
+                        &self.with_existing(read)?.flatten().ok_or_else(|| catalog::no_such_snapshot(snapshot))?,
+                    )
                 }
             };
             written.context(|| "write the file out")?;

@@ -74,7 +74,7 @@ impl Session<'_> {
         self.stage(EXCLUDED, &relative.map(Path::as_os_str).collect::<Vec<_>>())
     }
 
-    pub(super) fn excluded(&self) -> Result<Vec<PathBuf>> {
+    pub(crate) fn excluded(&self) -> Result<Vec<PathBuf>> {
         let relative: Vec<OsString> = self.load(EXCLUDED)?.unwrap_or_default();
         Ok(relative.iter().map(|folder| self.place.root.join(folder)).collect())
     }

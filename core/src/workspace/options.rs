@@ -1,9 +1,10 @@
 //! What callers pass in.
 
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use crate::config::{Home, is_portable_forced};
-use crate::error::Result;
+use crate::error::{Error, ErrorCode, Result};
 use crate::report::Metadata;
 
 /// How a handle works. [`crate::Workspace::open`] uses [`Options::from_env`].
@@ -14,11 +15,14 @@ pub struct Options {
     pub watch: bool,
     /// Work as on systems with neither inotify nor private descriptor tables.
     pub portable: bool,
+    /// The calling program never opens a workspace's database through the same build of SQLite as this crate's, as a
+    /// Rust program that uses `rusqlite` does. Only then can a database that it has open be put back.
+    pub has_own_sqlite: bool,
 }
 
 impl Options {
     pub fn new(home: Home) -> Self {
-        Self { home, watch: true, portable: false }
+        Self { home, watch: true, portable: false, has_own_sqlite: false }
     }
 
     /// The folders from the environment. `WS_CKPT_PORTABLE=1` forces the portable path.
@@ -39,9 +43,11 @@ pub struct CheckpointOptions {
 
 #[derive(Debug, Clone, Default)]
 pub struct DiffOptions {
-    /// Relative to the workspace, or absolute inside it. `None` is everything.
+    /// Paths or globs, relative to the workspace or absolute inside it. `None` is everything.
     pub paths: Option<Vec<PathBuf>>,
     pub patch: bool,
+    /// Count the added and removed lines of each text file.
+    pub line_counts: bool,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -50,6 +56,51 @@ pub struct RollbackOptions {
     pub paths: Option<Vec<PathBuf>>,
     pub preview: bool,
     pub include_git: bool,
+    /// A preview's `plan`. The restore fails with `conflict` if it would now do anything else.
+    pub expect: Option<String>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct UndoOptions {
+    /// Undo only these, relative to the workspace or absolute inside it. An empty list is `invalid`.
+    pub paths: Option<Vec<PathBuf>>,
+    pub preview: bool,
+    pub conflicts: OnConflict,
+    /// A preview's `plan`. The restore fails with `conflict` if it would now do anything else.
+    pub expect: Option<String>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct RedoOptions {
+    pub preview: bool,
+    pub conflicts: OnConflict,
+    /// A preview's `plan`. The restore fails with `conflict` if it would now do anything else.
+    pub expect: Option<String>,
+}
+
+/// What an undo does with a path that was changed again since, and cannot be merged.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum OnConflict {
+    /// Change nothing at all.
+    #[default]
+    Fail,
+    /// Leave the path as it is, and undo the rest.
+    Keep,
+    /// Take the old version. The present one is in the safety snapshot.
+    Overwrite,
+}
+
+impl FromStr for OnConflict {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.trim().to_ascii_lowercase().as_str() {
+            "fail" => Ok(Self::Fail),
+            "keep" => Ok(Self::Keep),
+            "overwrite" => Ok(Self::Overwrite),
+            _ => Err(ErrorCode::Invalid.error(format!("conflicts must be fail, keep or overwrite, not {text:?}"))),
+        }
+    }
 }
 
 /// A window on the list of snapshots: the newest `limit` that are older than `before`.

@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::Session;
 use super::catalog::{Entry, Kind, no_such_snapshot};
 use crate::config::{Age, Keep, Settings};
-use crate::error::{ErrorCode, Result};
+use crate::error::{Error, ErrorCode, Result};
 use crate::report::Removal;
 use crate::store::Durability;
 
@@ -26,9 +26,7 @@ impl Session<'_> {
             return Err(ErrorCode::Invalid.error("no snapshot was named; give the full id of each one to delete"));
         }
         let find = |id: &String| match self.entry(id)? {
-            Some(entry) if entry.pinned && !force => {
-                Err(ErrorCode::Refused.error(format!("{id:?} is pinned; unpin it first, or delete with force")))
-            }
+            Some(entry) if entry.pinned && !force => Err(Error::Pinned { id: id.clone() }),
             Some(entry) => Ok(entry),
             None => match self.resolve(id) {
                 Ok(near) => Err(ErrorCode::NotFound
@@ -121,7 +119,8 @@ impl Session<'_> {
             if let Some(pending) =
                 pending.as_ref().filter(|pending| [pending.target.0, pending.safety.0].contains(&entry.seq))
             {
-                self.abandon(pending);
+                crate::restore::clear_staging(self, pending);
+                self.set_pending_restore(None)?;
             }
         }
         if let Some(head) = head.filter(|head| entries.iter().any(|entry| entry.seq == head.seq)) {
@@ -151,7 +150,7 @@ impl Session<'_> {
             session.collect_all()
         };
         let outcome = match attempt(self) {
-            Err(error) if error.code == ErrorCode::StoreFull => self.store.shed_caches().and_then(|()| attempt(self)),
+            Err(error) if error.code() == ErrorCode::StoreFull => self.store.shed_caches().and_then(|()| attempt(self)),
             outcome => outcome,
         };
         if let Err(error) = outcome {
@@ -162,7 +161,7 @@ impl Session<'_> {
             } else {
                 "nothing was deleted"
             };
-            return Err(error.code.error(format!("{state}: {error}")));
+            return Err(error.within(state));
         }
         if self.summary()?.count == 0 {
             self.scanner.forget(self.store.disk());

@@ -51,7 +51,9 @@ impl Session<'_> {
         status.warnings.extend(self.note(TROUBLE)?);
         if let Some(pending) = self.pending_restore()? {
             let (target, safety) = (pending.target.1, pending.safety.1);
-            status.warnings.push(format!("A restore of {target:?} was interrupted. Ask for it again to finish it, or roll back to {safety} to return."));
+            status.warnings.push(format!(
+                "A restore of {target:?} was interrupted. Ask for it again to finish it, or take it back with redo."
+            ));
             status.interrupted_restore = Some(InterruptedRestore { target, safety });
         }
         if summary.count > MANY_SNAPSHOTS {

@@ -6,9 +6,17 @@ use std::path::{Path, PathBuf};
 use super::engine::Place;
 use super::{Workspace, input};
 use crate::config::Home;
-use crate::error::{Context, ErrorCode, Result};
+use crate::error::{Context, Error, ErrorCode, Result};
 use crate::report::Removal;
 use crate::store::{Folder, Store, StoreFolder};
+
+/// The workspaces that have a store.
+#[derive(Debug, Default)]
+pub struct KnownWorkspaces {
+    pub folders: Vec<PathBuf>,
+    /// Why each of the other stores does not say whose it is.
+    pub unreadable: Vec<Error>,
+}
 
 impl Workspace {
     /// The nearest folder at or above `start` that has a store.
@@ -17,19 +25,22 @@ impl Workspace {
     }
 
     /// Every workspace that has a store, whether or not its folder is still there.
-    pub fn known(home: &Home) -> Result<Vec<PathBuf>> {
+    pub fn known(home: &Home) -> Result<KnownWorkspaces> {
         let listing = || format!("list {}", home.stores_dir().display());
         let stores = match std::fs::read_dir(home.stores_dir()) {
-            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(KnownWorkspaces::default()),
             stores => stores.context(listing)?,
         };
-        let mut known = Vec::new();
+        let (mut known, mut unreadable) = (Vec::new(), Vec::new());
         for store in stores {
             let folder = StoreFolder(store.context(listing)?.path());
-            known.extend(folder.read_label()?.map(|label| label.1).filter(|owner| home.store_dir(owner) == folder.0));
+            match folder.read_label() {
+                Ok(label) => known.extend(label.map(|label| label.1).filter(|owner| home.store_dir(owner) == folder.0)),
+                Err(error) => unreadable.push(error),
+            }
         }
         known.sort();
-        Ok(known)
+        Ok(KnownWorkspaces { folders: known, unreadable })
     }
 
     /// Takes over the store of the folder that this workspace used to be.
@@ -78,7 +89,7 @@ impl Workspace {
             };
             place.folder.owner()?;
             let listed = engine.run(false, |session| {
-                session.pending_restore()?.inspect(|pending| session.abandon(pending));
+                session.pending_restore()?.inspect(|pending| crate::restore::clear_staging(session, pending));
                 session.entries_down_from(u64::MAX, usize::MAX)
             });
             let _lock = place.folder.lock(false, &place.progress)?.ok_or_else(unknown)?;

@@ -39,7 +39,7 @@ impl Session<'_> {
                 bytes.fetch_add(object.len() as u64, Relaxed);
                 progress.advance(object.len() as u64)
             }
-            Err(error) if error.code == ErrorCode::Corrupt => {
+            Err(error) if error.code() == ErrorCode::Corrupt => {
                 damaged.lock().insert(*id);
                 Ok(())
             }

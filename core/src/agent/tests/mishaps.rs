@@ -102,7 +102,7 @@ fn the_timeline_previews_the_refusal_of_a_turn_that_is_mixed_with_later_edits() 
     let chat = stage.begin("a", "much later");
     let turn = TimelineTarget::Undo(stage.snapshots().pop().unwrap().id);
     let undo = |preview| stage.agent().timeline_restore(&chat, turn.clone(), preview).unwrap().wait();
-    let refusal = undo(false).unwrap_err().message;
+    let refusal = undo(false).unwrap_err().message();
     assert_has(&refusal, "ask the agent");
     assert_eq!(undo(true).unwrap().conflict, Some(refusal));
 }

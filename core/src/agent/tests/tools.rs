@@ -134,7 +134,7 @@ fn a_diff_folds_repositories_and_says_what_the_cap_left_out() {
     stage.write("long", &"line\n".repeat(1000));
     let text = capped("diff", json!({"from": "session_start", "patch": true}));
     let left = 1000 - text.matches("+line").count();
-    assert_has(&text, &format!("Not shown: {left} more lines of the patch of long, and the patches of 1 more file."));
+    assert_has(&text, &format!("Not shown: {left} more lines of the patch of long, and the patches of 2 more files."));
     (0..500).for_each(|n| stage.write(&format!("many/{n:03}"), "1"));
     let text = capped("diff", json!({"from": "session_start", "paths": ["many"]}));
     let shown = text.matches("+ many").count();

@@ -107,7 +107,10 @@ fn a_checkpoint_in_the_middle_does_not_split_the_turn() {
     stage.write("b", "1");
     stage.workspace().checkpoint(CheckpointOptions { id: Some("by-shell".into()), ..Default::default() }).unwrap();
     stage.after(&chat);
-    assert_eq!(stage.workspace().undo(None, true).unwrap().changes.len(), 2);
+    assert_eq!(
+        stage.workspace().undo(None, crate::UndoOptions { preview: true, ..Default::default() }).unwrap().changes.len(),
+        2
+    );
     stage.roll_back("a", "last_turn");
     assert_eq!(stage.files(), "");
     stage.cannot_undo("a", ErrorCode::NotFound, "no turn");
@@ -129,9 +132,9 @@ fn last_turn_passes_over_restores_and_commits() {
     stage.write(".git/HEAD", "0");
     ["1", "2", "3"].iter().for_each(|text| stage.turn("a", "f", text));
     stage.turn("a", ".git/HEAD", "1");
-    let safety = stage.roll_back("a", "last_turn").rsplit(' ').next().unwrap().replace('.', "");
+    stage.roll_back("a", "last_turn");
     assert_eq!(stage.files(), "f=2");
-    stage.roll_back("a", &safety);
+    stage.workspace().redo(Default::default()).unwrap();
     assert_eq!(stage.files(), "f=3");
 
     // A restore through the shell, in a turn that then goes on.
@@ -144,7 +147,6 @@ fn last_turn_passes_over_restores_and_commits() {
         stage.roll_back("a", "last_turn");
         assert_eq!(stage.files(), files);
     }
-    assert_eq!(fs::read_to_string(stage.root.join(".git/HEAD")).unwrap(), "1");
 }
 
 #[test]
@@ -172,7 +174,7 @@ fn overlapping_turns_are_refused_until_paths_are_chosen() {
         );
         let chosen = |path| json!({"target": "last_turn", "paths": [path]});
         stage.refusal(&stage.chat("A"), "rollback", chosen("."), ErrorCode::Conflict, "told apart");
-        stage.refusal(&stage.chat("A"), "rollback", chosen("typo"), ErrorCode::NotFound, "nothing to undo");
+        stage.refusal(&stage.chat("A"), "rollback", chosen("typo"), ErrorCode::NotFound, "check its spelling");
         stage.tool(&stage.chat("A"), "rollback", chosen("a"));
         stage.roll_back("A", &stage.snapshots().iter().nth_back(1).unwrap().id);
         stage.cannot_undo("A", ErrorCode::Conflict, "told apart");

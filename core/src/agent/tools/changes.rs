@@ -4,20 +4,24 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::text::{Lines, change_lines, shell_word};
+use super::text::{Lines, change_lines};
 use super::{Answer, Request};
 use crate::agent::lane::Desk;
 use crate::agent::turns::{LAST_TURN, Step, TurnState};
 use crate::error::{ErrorCode, Result};
 use crate::report::{Change, Reason, Restore};
-use crate::wording::count;
+use crate::wording::{count, shell_word};
 use crate::workspace::{DiffOptions, Entry, RollbackOptions};
 
 impl Request {
     pub(super) fn rollback(&self, desk: &mut Desk) -> Result<Answer> {
         let (name, preview) = (self.arguments.given("target").to_owned(), self.arguments.flag("preview"));
-        let options =
-            RollbackOptions { paths: self.arguments.paths(), preview, include_git: self.arguments.flag("includeGit") };
+        let options = RollbackOptions {
+            paths: self.arguments.paths(),
+            preview,
+            include_git: self.arguments.flag("includeGit"),
+            expect: None,
+        };
         let word = name.clone();
         let (restore, turn) = self.step(desk, move |step| {
             if !preview && step.has_parallel_call() {
@@ -27,7 +31,7 @@ impl Request {
             }
             if name != LAST_TURN {
                 let target = step.resolve(&name)?;
-                return Ok((step.session.rollback(&target, &options)?, None));
+                return Ok((crate::restore::rollback(step.session, &target, &options)?, None));
             }
             if options.include_git {
                 let cause =
@@ -53,7 +57,7 @@ impl Request {
     pub(super) fn diff(&self, desk: &mut Desk) -> Result<Answer> {
         let (from, to) = (self.arguments.given("from").to_owned(), self.arguments.text("to").map(str::to_owned));
         let paths = self.arguments.paths().filter(|paths| !paths.is_empty());
-        let options = DiffOptions { paths, patch: self.arguments.flag("patch") };
+        let options = DiffOptions { paths, patch: self.arguments.flag("patch"), ..DiffOptions::default() };
         let span = format!("from {from} to {}", to.as_deref().unwrap_or("the files as they are now"));
         let (changes, old, new) = self.step(desk, move |step| {
             let (old, new) = (side(step, &from, true)?, to.map(|to| side(step, &to, false)).transpose()?);

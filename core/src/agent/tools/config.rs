@@ -137,7 +137,7 @@ impl Request {
     fn new_workspace(&self, desk: &Desk, text: &str) -> Result<String> {
         let folder = lock(&self.agent.0.switches).folder(text, &self.who.chat.workspace)?;
         match Workspace::open_with(&folder, desk.options.clone()) {
-            Err(error) if error.code != ErrorCode::NotFound => return Err(error),
+            Err(error) if error.code() != ErrorCode::NotFound => return Err(error),
             _ => std::fs::create_dir_all(&folder).context(|| format!("create {}", folder.display()))?,
         }
         Ok(folder.to_string_lossy().into_owned())

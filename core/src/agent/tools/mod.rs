@@ -152,13 +152,20 @@ fn is_same_folder(one: &Path, other: &Path) -> bool {
 }
 
 fn failure(error: &Error, workspace: PathBuf) -> ToolResult {
-    // The core words its advice for every interface. A model needs the tool's name.
-    let text = error.message.replace("list the snapshots to see", "call ws-ckpt-list to see");
-    let text = text.replace("(-w DIR, or the `workspace` setting)", "(ws-ckpt-config, key workspace)");
+    let text = match error {
+        Error::NoSuchSnapshot { name } => format!("there is no snapshot {name:?}; call ws-ckpt-list to see their ids"),
+        Error::UnfitWorkspace { path, what } => {
+            format!(
+                "{} is {what}; choose a project's own folder as the workspace (ws-ckpt-config, key workspace)",
+                path.display()
+            )
+        }
+        other => other.message(),
+    };
     ToolResult {
-        text: format!("{}: {text}", error.code),
+        text: format!("{}: {text}", error.code()),
         is_error: true,
-        code: Some(error.code),
+        code: Some(error.code()),
         restored: false,
         workspace,
     }

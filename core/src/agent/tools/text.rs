@@ -68,7 +68,10 @@ impl Lines {
         }
         skipped.sort_by_key(|each| each.reason.is_by_rule());
         self.say(heading);
-        let why = |reason: Reason| reason.explain().replace("include_git", "includeGit");
+        let why = |reason| match reason {
+            Reason::Git => "a repository that differs; includeGit rewinds it too",
+            other => other.explain(),
+        };
         let lines = skipped.iter().take(SKIPPED_SHOWN).map(|each| format!("  {}: {}", each.path, why(each.reason)));
         let left = skipped.len() - self.offer(lines);
         if left > 0 {
@@ -130,10 +133,4 @@ pub(super) fn change_lines(changes: &[Change]) -> Vec<(String, Option<&Change>)>
     }
     let folded = repositories.iter().map(|(folder, n)| (format!("M {folder}/ ({} inside)", count(*n, "change")), None));
     folded.chain(lines).collect()
-}
-
-/// Quotes a word for a POSIX shell.
-pub(super) fn shell_word(word: &str) -> String {
-    let plain = |c: char| c.is_alphanumeric() || "/._-".contains(c);
-    if word.chars().all(plain) { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }

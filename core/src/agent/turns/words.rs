@@ -51,7 +51,7 @@ impl Step<'_, '_> {
     pub fn states(&self, records: Vec<TurnRecord>) -> Result<impl DoubleEndedIterator<Item = Result<TurnState>>> {
         let oldest = records.iter().flat_map(|record| &record.parts).map(|part| part.seq).min().unwrap_or(u64::MAX);
         let mut line = Line { standing: HashSet::new(), undone: Vec::new() };
-        for found in self.session.lineage() {
+        for found in crate::workspace::Lineage::of(self.session)? {
             match found? {
                 (entry, _) if entry.seq < oldest => break,
                 (_, true) => {}
@@ -128,7 +128,11 @@ impl Step<'_, '_> {
             )));
         }
         if paths.is_some() {
-            let chosen = self.session.undo(turn.standing.clone(), paths, true)?;
+            let chosen = crate::restore::undo(
+                self.session,
+                turn.standing.clone(),
+                &crate::UndoOptions { paths: paths.map(<[PathBuf]>::to_vec), preview: true, ..Default::default() },
+            )?;
             if chosen.changes.is_empty() && chosen.kept.is_empty() {
                 return Err(ErrorCode::NotFound.error(format!(
                     "turn {number} has nothing to undo in those paths. Call again with preview: true and no paths to \
@@ -136,9 +140,19 @@ impl Step<'_, '_> {
                 )));
             }
         }
-        let restore = self.session.undo(turn.standing.clone(), paths, preview)?;
+        let restore = crate::restore::undo(
+            self.session,
+            turn.standing.clone(),
+            &crate::UndoOptions { paths: paths.map(<[PathBuf]>::to_vec), preview, ..Default::default() },
+        )?;
         let is_done = |step: &mut Self| {
-            doubt.is_some() || step.session.undo(turn.standing.clone(), None, true).is_ok_and(|r| r.changes.is_empty())
+            doubt.is_some()
+                || crate::restore::undo(
+                    step.session,
+                    turn.standing.clone(),
+                    &crate::UndoOptions { paths: None, preview: true, ..Default::default() },
+                )
+                .is_ok_and(|r| r.changes.is_empty())
         };
         if paths.is_some() && !preview && is_done(self) {
             let record = TurnRecord { dismissed_by: self.anchor()?, ..turn.record.clone() };

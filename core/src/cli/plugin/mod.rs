@@ -81,7 +81,7 @@ pub(super) fn plugin(args: PluginArgs, session: &Session, out: &mut Output) -> R
 
 fn new_workspace(named: &Path) -> Result<String> {
     let folder = match Workspace::open(expand_home(named)) {
-        Err(error) if error.code == ErrorCode::NotFound => {
+        Err(error) if error.code() == ErrorCode::NotFound => {
             std::fs::create_dir_all(expand_home(named)).context(|| format!("create {}", named.display()))?;
             Workspace::open(expand_home(named))?
         }

@@ -112,7 +112,7 @@ impl Folder {
                 Ok(claims) => {
                     claims.into_iter().for_each(|(key, claim)| recorded.claims.entry(key).or_default().push(claim))
                 }
-                Err(error) => recorded.problem = Some(error.message),
+                Err(error) => recorded.problem = Some(error.message()),
             }
             Ok(recorded)
         })?;

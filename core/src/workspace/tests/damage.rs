@@ -113,7 +113,7 @@ fn harm_each(extension: &str, check: impl Fn(&Fixture, bool, usize, usize)) {
                 true
             }
             Err(error) => {
-                assert_eq!(error.code, ErrorCode::Corrupt);
+                assert_eq!(error.code(), ErrorCode::Corrupt);
                 failure(f.ws.verify(), ErrorCode::Corrupt, &format!("{id:?}"));
                 false
             }

@@ -19,7 +19,7 @@ fn each_kind_of_change_is_listed_once() {
         fs::rename(f.at("moved"), f.at("there")).unwrap();
         fs::create_dir(f.at("empty")).unwrap();
         f.chmod("chmodded", 0o700);
-        let with_patches = DiffOptions { patch: true, paths: None };
+        let with_patches = DiffOptions { patch: true, ..Default::default() };
         let size = f.store_files(".log1")[0].metadata().unwrap().len();
         let live = f.ws.diff("old", None, with_patches.clone()).unwrap();
         assert_eq!(f.store_files(".log1")[0].metadata().unwrap().len(), size);
@@ -34,13 +34,14 @@ fn each_kind_of_change_is_listed_once() {
             "R there",
         ];
         assert_eq!(marked(&live), expected);
-        assert_eq!((&live[2].patch, live[7].old_path.as_ref().unwrap().to_string()), (&None, "moved".into()));
-        let patch =
-            "--- a/edited\n+++ b/edited\n@@ -1 +1,2 @@\n-edited\n+now\r\n+no newline\n\\ No newline at end of file\n";
+        assert!(live[2].patch.as_ref().unwrap().ends_with("GIT binary patch\nliteral 3\nKcmZQzWC8#H2LJ>B\n\n"));
+        assert!(live[2].readable_patch().unwrap().ends_with("new file mode 100644\nBinary files differ\n"));
+        assert_eq!(live[7].patch.as_deref(), Some("diff --git a/moved b/there\nrename from moved\nrename to there\n"));
+        let patch = "diff --git a/edited b/edited\n--- a/edited\n+++ b/edited\n@@ -1 +1,2 @@\n-edited\n+now\r\n+no newline\n\\ No newline at end of file\n";
         assert_eq!(live[4].patch.as_deref(), Some(patch));
         assert_eq!(f.save("new").counts, Counts { added: 3, modified: 2, removed: 2, renamed: 1 });
         assert_eq!(f.ws.diff("old", Some("new"), with_patches).unwrap(), live);
-        let some = DiffOptions { paths: Some(vec!["edited".into()]), patch: false };
+        let some = DiffOptions { paths: Some(vec!["edited".into()]), ..Default::default() };
         assert_eq!(marked(&f.ws.diff("old", Some("new"), some).unwrap()), ["M edited"]);
     });
 }

@@ -48,7 +48,7 @@ pub fn noise(seed: u64, len: usize) -> Vec<u8> {
 #[track_caller]
 pub fn failure<T: std::fmt::Debug>(outcome: Result<T>, code: ErrorCode, mentions: &str) {
     let error = outcome.unwrap_err();
-    assert!(error.code == code && error.message.contains(mentions), "{error:?}");
+    assert!(error.code() == code && error.message().contains(mentions), "{error:?}");
 }
 
 pub fn marked(changes: &[Change]) -> Vec<String> {

@@ -75,7 +75,7 @@ fn history_of_format_1(f: &Fixture) -> BTreeMap<&'static str, Picture> {
     save("second", false);
     fs::rename(f.at("chunked"), f.at("renamed")).unwrap();
     save("undone", false);
-    f.ws.undo(None, false).unwrap();
+    f.ws.undo(None, Default::default()).unwrap();
     pictures
 }
 
@@ -113,7 +113,7 @@ fn a_store_of_format_1_opens_whole() {
         for (id, expected) in &pictures {
             assert_same(&f.exported(id).unwrap(), expected, id);
         }
-        assert_eq!(f.ws.with_session(|session| session.latest_undoable()).unwrap().id, "second");
+        assert_eq!(f.ws.with_session(|session| crate::restore::latest_undoable(session)).unwrap().id, "second");
 
         // Were chunks cut elsewhere today, every large file would look modified.
         let blob =

@@ -1,4 +1,4 @@
-//! Random file operations, checkpoints and restores, against a model that is a map of pictures.
+//! Random file operations, changes of the rules, checkpoints and restores, against a model that is a map of pictures.
 
 use super::*;
 
@@ -24,7 +24,7 @@ fn run(mut f: Fixture, seed: u64) {
                 saved.insert(restore.safety.unwrap(), now);
             }
             (3, Some(target)) => {
-                let changes = f.ws.diff(&target, None, DiffOptions { patch: true, paths: None }).unwrap();
+                let changes = f.ws.diff(&target, None, DiffOptions { patch: true, ..Default::default() }).unwrap();
                 assert_eq!(changes.is_empty(), now == saved[&target], "{context}");
             }
             (4, Some(target)) => {
@@ -42,7 +42,7 @@ fn run(mut f: Fixture, seed: u64) {
             (7, Some(_)) => {
                 // Undoing the change just made gives head back, whatever the change was.
                 let id = f.save(&format!("turn {step}")).id;
-                let safety = f.ws.undo(Some(&id), false).unwrap().safety.unwrap();
+                let safety = f.ws.undo(Some(&id), Default::default()).unwrap().safety.unwrap();
                 assert_same(&f.picture(), head.as_ref().unwrap(), &context);
                 saved.extend([(id, now.clone()), (safety, now), (f.ws.status().unwrap().head.unwrap(), f.picture())]);
             }
@@ -88,4 +88,62 @@ fn with_the_walk() {
 #[test]
 fn on_the_portable_path() {
     seeds(2_000).for_each(|seed| run(Fixture::in_memory(Way::Portable), seed));
+}
+
+const RULES: [&str; 6] = ["", "a\n", "b/\n", "*.b\nc\n", "/a/*\n!/a/b\n", "wide/\n"];
+
+/// Changes files, and now and then what is left out: by a rule, or by a cache tag.
+fn meddle_with_rules(f: &Fixture, random: &mut fastrand::Rng) {
+    (0..random.usize(..6)).for_each(|_| meddle(&f.root, random));
+    match random.u8(..8) {
+        0..=2 => f.write(".ws-ckptignore", RULES[random.usize(..RULES.len())]),
+        3 if f.at("c").symlink_metadata().is_ok_and(|c| c.is_dir()) => {
+            f.write("c/CACHEDIR.TAG", "Signature: 8a477f597d28d172789f06886806bc55");
+        }
+        _ => {}
+    }
+}
+
+/// Whatever a restore does, taking it back returns to the start, files that are left out included.
+fn restores_are_taken_back(mut f: Fixture, seed: u64) {
+    let mut random = fastrand::Rng::with_seed(seed);
+    f.save("first");
+    for step in 0..60 {
+        let context = format!("seed {seed}, step {step}, {:?}", f.way);
+        meddle_with_rules(&f, &mut random);
+        f.save(&step.to_string());
+        if random.bool() {
+            meddle_with_rules(&f, &mut random);
+        }
+        let (start, target) = (f.picture(), random.choice(f.ids()).unwrap());
+        let (is_rollback, conflicts) = (random.bool(), [OnConflict::Keep, OnConflict::Overwrite][random.usize(..2)]);
+        let restore = |ws: &Workspace, preview, expect| match is_rollback || target == "first" {
+            true => ws.rollback(&target, RollbackOptions { preview, expect, ..Default::default() }),
+            false => ws.undo(Some(&target), UndoOptions { preview, expect, conflicts, paths: None }),
+        };
+        let preview = restore(&f.ws, true, None).expect(&context);
+        assert_same(&f.picture(), &start, &context);
+        let done = restore(&f.ws, false, Some(preview.plan.clone())).expect(&context);
+        assert_eq!(Restore { safety: None, ..done.clone() }, preview, "{context}");
+        assert_eq!(done.changes.is_empty(), f.picture() == start, "{context}");
+        match random.u8(..4) {
+            0 => f.reopen(),
+            1 => drop(f.ws.cleanup(None).unwrap()),
+            _ => {}
+        }
+        match random.u8(..4) {
+            0 => continue,
+            1 => drop(f.rollback(&done.safety.unwrap())),
+            _ => drop(f.ws.redo(RedoOptions::default()).expect(&context)),
+        }
+        assert_same(&f.picture(), &start, &context);
+    }
+    f.ws.verify().unwrap();
+}
+
+#[test]
+fn a_restore_and_its_redo_return_to_the_start_as_the_rules_change() {
+    for (way, first) in [(Way::Watcher, 3_000), (Way::Walk, 4_000), (Way::Portable, 5_000)] {
+        seeds(first).for_each(|seed| restores_are_taken_back(Fixture::in_memory(way), seed));
+    }
 }

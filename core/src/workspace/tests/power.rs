@@ -98,7 +98,12 @@ fn run(seed: u64) -> usize {
             // The store must also go on working, and come through a second cut.
             if let Some((id, expected)) = found.iter().next_back().filter(|_| checked % 10 == 0) {
                 survivor
-                    .with_session(|session| Ok(session.pending_restore()?.map(|pending| session.abandon(&pending))))
+                    .with_session(|session| {
+                        Ok(session.pending_restore()?.map(|pending| {
+                            crate::restore::clear_staging(session, &pending);
+                            session.set_pending_restore(None).unwrap()
+                        }))
+                    })
                     .unwrap();
                 let safety = survivor.rollback(id, RollbackOptions::default()).expect(&context).safety.unwrap();
                 assert_same(&spare.picture(), expected, &context);

@@ -286,12 +286,11 @@ fn interrupt_each_step(then: impl Fn(&Fixture, &Picture, &Picture, InterruptedRe
 #[test]
 fn asking_again_finishes_an_interrupted_restore() {
     interrupt_each_step(|f, start, wreck, interrupted| {
-        assert!(f.save("meanwhile").skipped.iter().all(|skip| skip.reason == Reason::Internal));
         f.ws.cleanup(Some(Keep::Count(0))).unwrap();
         let restore = f.rollback(&interrupted.target);
         assert_same(&f.picture(), start, "finished");
         assert_eq!((restore.safety.as_ref(), &restore.kept), (Some(&interrupted.safety), &vec![]));
-        f.rollback(&interrupted.safety);
+        f.ws.redo(RedoOptions::default()).unwrap();
         assert_same(&f.picture(), wreck, "and back");
     });
 }
@@ -300,18 +299,44 @@ fn asking_again_finishes_an_interrupted_restore() {
 fn an_interrupted_restore_can_be_taken_back() {
     interrupt_each_step(|f, _, wreck, interrupted| {
         f.rollback(&interrupted.safety);
-        assert_same(&f.picture(), wreck, "taken back");
+        assert_same(&f.picture(), wreck, "by its safety snapshot");
+    });
+    interrupt_each_step(|f, _, wreck, _| {
+        f.ws.redo(RedoOptions::default()).unwrap();
+        assert_same(&f.picture(), wreck, "by redo");
     });
 }
 
 #[test]
-fn finishing_a_restore_spares_what_was_written_since() {
-    interrupt_each_step(|f, _, _, interrupted| {
-        let typed = ["edited", "not in the plan"];
-        f.write_all(&typed, "typed after the crash");
-        assert_eq!(reasons(&f.rollback(&interrupted.target).kept), typed.map(|path| (path.into(), Reason::Changed)));
-        assert_eq!(f.text("edited"), "typed after the crash");
+fn a_restore_is_planned_afresh_once_a_file_or_a_snapshot_has_changed() {
+    interrupt_each_step(|f, start, _, interrupted| {
+        f.write_all(&["edited", "not in the plan"], "typed after the crash");
+        let safety = f.rollback(&interrupted.target).safety.unwrap();
+        assert_same(&f.picture(), start, "restored");
+        assert_eq!(f.ws.read(&safety, "not in the plan").unwrap(), b"typed after the crash");
     });
+    interrupt_each_step(|f, start, _, interrupted| {
+        assert!(f.save("meanwhile").skipped.iter().all(|skip| skip.reason == Reason::Internal));
+        assert_ne!(f.rollback(&interrupted.target).safety, Some(interrupted.safety));
+        assert_same(&f.picture(), start, "restored");
+    });
+}
+
+#[test]
+fn a_repository_is_whole_or_gone_wherever_its_removal_stops() {
+    for step in 1.. {
+        let f = Fixture::in_memory(Way::Watcher);
+        f.save("start");
+        f.write_all(&["clone/a", "clone/.git/HEAD", "clone/.git/objects/ab/c", "clone/.git/refs/heads/main"], "1");
+        let repository = picture(&f.at("clone/.git"));
+        f.ws.progress().fuse.store(step, Relaxed);
+        if f.try_rollback("start").is_ok() {
+            return assert!(step > 3);
+        }
+        assert!(!f.at("clone/.git").exists() || picture(&f.at("clone/.git")) == repository, "step {step}");
+        f.rollback("start");
+        assert_eq!(f.picture().len(), 0);
+    }
 }
 
 #[test]
@@ -322,7 +347,8 @@ fn what_the_target_left_out_and_is_gone_is_named() {
     f.save("start");
     f.remove("app");
     failure(f.ws.rollback("start", only(&["app/data/x"])), ErrorCode::NotFound, "left app/data/x out");
-    assert_eq!(reasons(&f.rollback("start").kept), [("app/data".into(), Reason::Ignored)]);
+    let restore = f.rollback("start");
+    assert_eq!((reasons(&restore.lost), restore.kept), (vec![("app/data".into(), Reason::Ignored)], vec![]));
 }
 
 #[test]

@@ -179,7 +179,7 @@ fn a_moved_workspace_keeps_its_history() {
     let there = Workspace::open_with(&moved, f.options()).unwrap();
     there.adopt(&f.root).unwrap();
     assert_eq!(there.read("one", "a").unwrap(), b"1");
-    assert_eq!((Workspace::known(&f.options().home).unwrap(), f.ids()), (vec![moved.clone()], vec![]));
+    assert_eq!((Workspace::known(&f.options().home).unwrap().folders, f.ids()), (vec![moved.clone()], vec![]));
     fs::rename(&moved, &f.root).unwrap();
     f.ws.adopt(&moved).unwrap();
     assert_eq!(f.save_if_changed(), None);

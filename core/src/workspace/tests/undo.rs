@@ -3,7 +3,7 @@
 use super::*;
 
 fn undo(f: &Fixture, snapshot: Option<&str>) -> Vec<String> {
-    marked(&f.ws.undo(snapshot, false).unwrap().changes)
+    marked(&f.ws.undo(snapshot, Default::default()).unwrap().changes)
 }
 
 #[test]
@@ -31,7 +31,7 @@ fn a_conflict_names_the_paths_and_changes_nothing() {
         f.write("again", "3");
         f.write("mended", "1");
         let before = f.picture();
-        failure(f.ws.undo(None, false), ErrorCode::Conflict, "since: again.");
+        failure(f.ws.undo(None, Default::default()), ErrorCode::Conflict, "since: again.");
         assert_eq!((f.picture(), f.ids().len()), (before, 2));
         f.write("again", "2");
         assert_eq!(undo(&f, None), ["M again", "M plain"]);
@@ -51,11 +51,11 @@ fn by_default_it_goes_back_turn_by_turn_past_the_users_edits() {
     f.write("two", "3");
     f.save("two");
     f.save("changed nothing");
-    let redo = f.ws.undo(None, false).unwrap().safety.unwrap();
+    let redo = f.ws.undo(None, Default::default()).unwrap().safety.unwrap();
     f.rollback(&redo);
     assert_eq!(undo(&f, None), ["- two"]);
     assert_eq!(undo(&f, None), ["- one"]);
-    failure(f.ws.undo(None, false), ErrorCode::Invalid, "first snapshot");
+    failure(f.ws.undo(None, Default::default()), ErrorCode::Invalid, "first snapshot");
     assert_eq!(f.text("mine"), "2");
 }
 
@@ -87,17 +87,17 @@ fn deleting_a_parent_does_not_change_what_its_child_changed() {
 }
 
 #[test]
-fn a_repository_is_no_conflict_and_stays() {
+fn an_index_that_cannot_be_merged_is_no_conflict_and_stays() {
     let f = Fixture::new(Way::Watcher);
     f.write(".git/index", "1");
     f.save("start");
     f.write_all(&[".git/index", "a"], "2");
     f.save("turn");
     f.write(".git/index", "3");
-    let restore = f.ws.undo(None, false).unwrap();
+    let restore = f.ws.undo(None, Default::default()).unwrap();
     assert_eq!(
         (marked(&restore.changes), reasons(&restore.kept)),
-        (vec!["- a".into()], vec![(".git".into(), Reason::Git)])
+        (vec!["- a".into()], vec![(".git/index".into(), Reason::Moved)])
     );
 }
 
@@ -110,7 +110,7 @@ fn a_file_that_outgrew_the_store_is_a_change_that_undo_reports() {
     f.write("a", noise(1, 2 << 20));
     assert_eq!(f.save("turn").counts.modified, 1);
     f.write("later", "");
-    let restore = f.ws.undo(None, false).unwrap();
+    let restore = f.ws.undo(None, Default::default()).unwrap();
     assert_eq!((&restore.target[..], reasons(&restore.kept)), ("turn", vec![("a".into(), Reason::TooLarge)]));
     f.rollback("start");
     assert_eq!(f.text("a"), "small");
@@ -128,7 +128,7 @@ fn what_was_rolled_back_is_not_undone_even_after_a_deletion() {
     f.save("head");
     f.ws.delete(&["deleted".into()], false).unwrap();
     f.write("a", "2");
-    failure(f.ws.undo(None, false), ErrorCode::Invalid, "first snapshot");
+    failure(f.ws.undo(None, Default::default()), ErrorCode::Invalid, "first snapshot");
 }
 
 #[test]
@@ -143,7 +143,7 @@ fn a_database_written_since_is_a_conflict_whichever_of_its_files_that_went_to() 
     };
     let f = saved(&["a.db"]);
     f.write("a.db-wal", "a log that a killed program left");
-    failure(f.ws.undo(None, false), ErrorCode::Conflict, "since: a.db.");
+    failure(f.ws.undo(None, Default::default()), ErrorCode::Conflict, "since: a.db.");
     f.write("a.db-wal", "");
     assert_eq!(undo(&f, None), ["M a.db"]);
 
@@ -155,7 +155,7 @@ fn a_database_written_since_is_a_conflict_whichever_of_its_files_that_went_to() 
     let f = saved(&["a.db-wal"]);
     f.remove("a.db-wal");
     f.write("a.db", [3; 1024]);
-    failure(f.ws.undo(None, false), ErrorCode::Conflict, "since: a.db.");
+    failure(f.ws.undo(None, Default::default()), ErrorCode::Conflict, "since: a.db.");
 }
 
 #[test]
@@ -170,7 +170,7 @@ fn what_a_program_held_back_is_undone_by_asking_again() {
     f.save("turn");
     let database = fs::File::options().write(true).open(f.at("a.db")).unwrap();
     rustix::fs::fcntl_lock(&database, rustix::fs::FlockOperation::LockExclusive).unwrap();
-    let first = f.ws.undo(None, false).unwrap();
+    let first = f.ws.undo(None, Default::default()).unwrap();
     assert_eq!(marked(&first.changes), ["- other"]);
     assert_eq!(reasons(&first.kept), [("a.db".into(), Reason::DatabaseInUse)]);
     drop(database);
@@ -203,7 +203,10 @@ fn what_does_not_come_back_with_its_folder_is_named() {
     f.save("start");
     f.remove("app/data");
     f.save("turn");
-    assert_eq!(reasons(&f.ws.undo(None, false).unwrap().kept), [("app/data/big".into(), Reason::TooLarge)]);
+    assert_eq!(
+        reasons(&f.ws.undo(None, Default::default()).unwrap().lost),
+        [("app/data/big".into(), Reason::TooLarge)]
+    );
 }
 
 #[test]
@@ -214,6 +217,65 @@ fn a_refused_undo_leaves_a_missing_folder_missing() {
         f.save(id);
     }
     f.remove("");
-    failure(f.ws.undo(None, false), ErrorCode::Conflict, "since: a.");
+    failure(f.ws.undo(None, Default::default()), ErrorCode::Conflict, "since: a.");
     assert!(!f.root.exists());
+}
+
+#[test]
+fn an_undo_that_stopped_merges_each_file_once() {
+    for step in 1.. {
+        let f = Fixture::in_memory(Way::Watcher);
+        let files = ["a", "b", "c"];
+        f.write_all(&files, "x\nx\nx\n1\n2\n3\n");
+        f.save("start");
+        f.write_all(&files, "x\nx\nx\nx\n1\n2\n3\n");
+        f.save("turn");
+        f.write_all(&files, "x\nx\nx\nx\n1\n2\nmine\n");
+        f.ws.progress().fuse.store(step, std::sync::atomic::Ordering::Relaxed);
+        if f.ws.undo(None, UndoOptions::default()).is_ok() {
+            return assert!(step > 6);
+        }
+        f.write("meanwhile", "");
+        f.ws.undo(None, UndoOptions::default()).unwrap();
+        assert_eq!(files.map(|path| f.text(path)), ["x\nx\nx\n1\n2\nmine\n"; 3], "step {step}");
+    }
+}
+
+#[test]
+fn after_the_redo_of_a_rollback_the_turns_that_came_back_are_undone_in_order() {
+    let f = Fixture::new(Way::Watcher);
+    for id in ["start", "one", "two"] {
+        f.write(id, id);
+        f.save(id);
+    }
+    f.rollback("start");
+    f.write("three", "three");
+    f.save("three");
+    f.ws.redo(RedoOptions::default()).unwrap();
+    assert_eq!([undo(&f, None), undo(&f, None), undo(&f, None)], [["- three"], ["- two"], ["- one"]]);
+}
+
+#[test]
+fn redo_never_passes_over_a_restore_whose_safety_snapshot_was_deleted() {
+    let f = Fixture::new(Way::Watcher);
+    for id in ["start", "one", "two"] {
+        f.write(id, id);
+        f.save(id);
+    }
+    undo(&f, None);
+    let safety = f.ws.undo(None, UndoOptions::default()).unwrap().safety.unwrap();
+    f.ws.delete(&[safety], false).unwrap();
+    assert_eq!(f.ws.redo(RedoOptions::default()), Err(Error::NothingToRedo));
+}
+
+#[test]
+fn an_open_handle_undoes_without_a_walk() {
+    let f = Fixture::new(Way::Watcher);
+    for id in ["start", "turn"] {
+        f.write("a", id);
+        f.save(id);
+    }
+    let reason = f.ws.status().unwrap().scan_reason;
+    assert_eq!(undo(&f, None), ["M a"]);
+    assert_eq!(f.ws.status().unwrap().scan_reason, reason);
 }

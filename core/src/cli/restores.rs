@@ -1,0 +1,164 @@
+//! The commands that change the workspace: rollback, undo and redo.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use clap::{ArgGroup, Args};
+use serde::Serialize;
+
+use super::changes::{SCREENFUL, write_changes, write_rest, write_skipped};
+use super::output::{BAD, Inert, NAME, NOTABLE, Output, Text, shown};
+use super::session::Session;
+use crate::restore::Unsaved;
+use crate::wording::{count, fold_repositories};
+use crate::{OnConflict, RedoOptions, RelPath, Restore, Result, RollbackOptions, UndoOptions};
+
+#[derive(Args)]
+struct Preview {
+    /// Show what would change, and change nothing
+    #[arg(long)]
+    preview: bool,
+    /// Fail unless the restore does just what the preview with this plan showed
+    #[arg(long, value_name = "PLAN")]
+    expect: Option<String>,
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("target").required(true))]
+pub(super) struct RollbackArgs {
+    /// An id, or a unique prefix of one
+    #[arg(short, long, value_name = "ID", group = "target")]
+    snapshot: Option<String>,
+    /// Count back instead: 1 is head, the snapshot that the workspace stands on, and 2 is its parent
+    #[arg(short, long, value_name = "N", group = "target")]
+    num_ancestors: Option<u64>,
+    #[command(flatten)]
+    preview: Preview,
+    /// Rewind .git too, with its commits and staged work
+    #[arg(long)]
+    include_git: bool,
+    /// Only these: from the current directory, or from the workspace's root if -w is given
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+}
+
+pub(super) fn rollback(args: RollbackArgs, session: &Session, out: &mut Output) -> Result<()> {
+    let RollbackArgs { snapshot, num_ancestors, preview: Preview { preview, expect }, include_git, paths } = args;
+    let options = RollbackOptions { paths: session.locate_all(paths)?, preview, include_git, expect };
+    let (folder, restore) = session.run(|ws| match num_ancestors {
+        Some(n) => ws.rollback(&ws.ancestor(n)?.id, options),
+        None => ws.rollback(&snapshot.unwrap_or_default(), options),
+    })?;
+    report(out, &folder, &restore, Verb::Rollback)
+}
+
+#[derive(Args)]
+pub(super) struct RedoArgs {
+    /// What to do with a path that was changed again and cannot be merged: fail, keep or overwrite
+    #[arg(long, value_name = "HOW", default_value = "fail")]
+    conflicts: String,
+    #[command(flatten)]
+    preview: Preview,
+}
+
+#[derive(Args)]
+pub(super) struct UndoArgs {
+    /// An id, or a unique prefix of one [default: the latest turn or named checkpoint not yet undone]
+    #[arg(short, long, value_name = "ID")]
+    snapshot: Option<String>,
+    #[command(flatten)]
+    merging: RedoArgs,
+    /// Only these: from the current directory, or from the workspace's root if -w is given
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+}
+
+pub(super) fn undo(UndoArgs { snapshot, merging, paths }: UndoArgs, session: &Session, out: &mut Output) -> Result<()> {
+    let RedoArgs { conflicts, preview: Preview { preview, expect } } = merging;
+    let conflicts = conflicts.parse()?;
+    let options = UndoOptions { paths: session.locate_all(paths)?, preview, conflicts, expect };
+    let (folder, restore) = session.run(|ws| match &snapshot {
+        Some(name) => ws.undo(Some(name), options),
+        None => ws.undo_latest(Unsaved::MayBeMeant, options),
+    })?;
+    report(out, &folder, &restore, Verb::Undo(conflicts))
+}
+
+pub(super) fn redo(args: RedoArgs, session: &Session, out: &mut Output) -> Result<()> {
+    let RedoArgs { conflicts, preview: Preview { preview, expect } } = args;
+    let conflicts = conflicts.parse()?;
+    let (folder, restore) = session.run(|ws| ws.redo(RedoOptions { preview, conflicts, expect }))?;
+    report(out, &folder, &restore, Verb::Redo(conflicts))
+}
+
+#[derive(Clone, Copy)]
+enum Verb {
+    Rollback,
+    Undo(OnConflict),
+    Redo(OnConflict),
+}
+
+fn report(out: &mut Output, folder: &Path, restore: &Restore, verb: Verb) -> Result<()> {
+    #[derive(Serialize)]
+    struct Located<'a> {
+        workspace: &'a RelPath,
+        #[serde(flatten)]
+        restore: &'a Restore,
+    }
+
+    let workspace = &shown(folder);
+    out.report(&Located { workspace, restore }, |text| write_restore(text, workspace, restore, verb))
+}
+
+fn write_restore(text: &mut Text, workspace: &RelPath, restore: &Restore, verb: Verb) -> io::Result<()> {
+    let Restore { target, changes, kept, merged, lost, conflicts, plan, safety } = restore;
+    let most = if text.is_terminal() && safety.is_some() { SCREENFUL } else { usize::MAX };
+    let changes = fold_repositories(changes);
+    write_changes(text, &changes, most)?;
+    write_paths(text, "merged", merged, "later edits are kept", most)?;
+    let overwrites = matches!(verb, Verb::Undo(OnConflict::Overwrite) | Verb::Redo(OnConflict::Overwrite));
+    write_paths(
+        text,
+        "conflict",
+        conflicts,
+        if overwrites { "later changes are overwritten" } else { "left as it is" },
+        most,
+    )?;
+    write_skipped(text, "kept", kept)?;
+    for each in lost.iter().take(most) {
+        writeln!(
+            text,
+            "{} {}: gone, and in no snapshot ({})",
+            text.paint(BAD, "lost"),
+            each.path,
+            each.reason.cause()
+        )?;
+    }
+    write_rest(text, lost.len(), most)?;
+
+    let mut totals = vec![count(changes.len(), "change")];
+    let left_alone = kept.len() + if overwrites { 0 } else { conflicts.len() };
+    totals.extend((left_alone > 0).then(|| format!("{} left alone", count(left_alone, "path"))));
+    totals.extend((!lost.is_empty()).then(|| format!("{} lost", lost.len())));
+    let done = match (verb, safety.is_some()) {
+        (Verb::Rollback, true) => "Rolled back to",
+        (Verb::Rollback, false) => "Would roll back to",
+        (Verb::Undo(_), true) => "Undid",
+        (Verb::Undo(_), false) => "Would undo",
+        (Verb::Redo(_), true) => "Took back the restore of",
+        (Verb::Redo(_), false) => "Would take back the restore of",
+    };
+    writeln!(text, "{done} {} in {workspace} ({})", text.paint(NAME, Inert(target)), totals.join(", "))?;
+    match (verb, safety) {
+        (_, None) => writeln!(text, "To do exactly that, run it again with `--expect {plan}` in place of --preview"),
+        (Verb::Redo(_), Some(safety)) => {
+            writeln!(text, "The state before this redo is snapshot {}", text.paint(NAME, Inert(safety)))
+        }
+        (_, Some(_)) => writeln!(text, "To take that back, run `ws-ckpt redo`"),
+    }
+}
+
+fn write_paths(text: &mut Text, label: &str, paths: &[RelPath], note: &str, most: usize) -> io::Result<()> {
+    paths.iter().take(most).try_for_each(|path| writeln!(text, "{} {path}: {note}", text.paint(NOTABLE, label)))?;
+    write_rest(text, paths.len(), most)
+}
