@@ -54,8 +54,17 @@ def program(database):
         yield run
 
 
-@pytest.mark.parametrize("target", ["before it existed", "while it was closed", "while it was open"])
-def test_a_running_programs_database_is_kept_whole(ws, workspace, database, target):
+def assert_kept_whole(restore):
+    """The database is named. Its side files may be too, and nothing else."""
+    kept = reasons(restore.kept)
+    assert kept[FILES[0]] == "database_in_use"
+    assert all(path.startswith(FILES[0]) for path in kept), kept
+
+
+@pytest.mark.parametrize(
+    ("target", "rows"), [("before it existed", 2), ("while it was closed", 0), ("while it was open", 1)]
+)
+def test_a_running_programs_database_is_put_back_and_never_removed(ws, workspace, database, target, rows):
     write(workspace, {"plain": "old"})
     remove(database.parent)
     ws.checkpoint("before it existed")
@@ -68,10 +77,15 @@ def test_a_running_programs_database_is_kept_whole(ws, workspace, database, targ
         ws.checkpoint("while it was open")
         run("insert into rows values (2)")
         write(workspace, {"plain": "new"})
-        assert reasons(ws.rollback(target).kept) == dict.fromkeys(FILES, "database_in_use")
+        restore = ws.rollback(target)
+        if target == "before it existed":
+            assert_kept_whole(restore)
+        else:
+            assert restore.kept == []
         assert (workspace / "plain").read_text() == "old"
+        assert visit(database) == f"{rows} ok"
         run("insert into rows values (3)")
-        assert visit(database) == "3 ok"
+        assert visit(database) == f"{rows + 1} ok"
     assert ws.rollback("while it was open").kept == []
     assert visit(database) == "1 ok"
 
@@ -88,14 +102,16 @@ def test_a_lack_of_descriptors_never_makes_a_database_look_idle(cli, workspace):
         assert visit(database) == "1 ok"
 
 
-def test_a_database_in_mid_transaction_is_kept_with_its_journal(ws, database):
+def test_a_database_is_kept_until_a_long_transaction_ends(ws, database):
     with program(database) as run:
         run("create table rows (n)")
         ws.checkpoint("empty")
         run("insert into rows values (1)", "begin", "insert into rows values (2)")
-        assert reasons(ws.rollback("empty").kept) == dict.fromkeys([FILES[0], f"{FILES[0]}-journal"], "database_in_use")
+        assert_kept_whole(ws.rollback("empty"))
         run("commit")
-    assert visit(database) == "2 ok"
+        assert visit(database) == "2 ok"
+        assert ws.rollback("empty").kept == []
+        assert visit(database) == "0 ok"
 
 
 def test_a_python_host_keeps_its_locks_and_rows(ws, workspace, database, portable, tmp_path):
@@ -104,24 +120,28 @@ def test_a_python_host_keeps_its_locks_and_rows(ws, workspace, database, portabl
         host.executescript("pragma journal_mode = wal; create table rows (n)")
         # Another name for the same file, which must not be opened either.
         (workspace / "linked.db").hardlink_to(database)
-        calls = [
-            lambda: ws.checkpoint("open"),
-            lambda: ws.diff("before", patch=True),
-            lambda: ws.rollback("before", preview=True),
-            lambda: ws.rollback("open"),
-            lambda: ws.export("open", tmp_path / "copy"),
-            lambda: ws.rollback("before"),
-            ws.verify,
-            ws.close,
-        ]
-        for count, call in enumerate(calls, 1):
+        calls = {
+            "checkpoint": lambda: ws.checkpoint("open"),
+            "diff": lambda: ws.diff("before", patch=True),
+            "preview": lambda: ws.rollback("before", preview=True),
+            "rollback to no rows": lambda: ws.rollback("open"),
+            "export": lambda: ws.export("open", tmp_path / "copy"),
+            "rollback to no database": lambda: ws.rollback("before"),
+            "verify": ws.verify,
+            "close": ws.close,
+        }
+        rows = 0
+        for name, call in calls.items():
             outcome = call()
-            if count == 1:
+            if name == "checkpoint":
                 left_out = dict.fromkeys([*FILES, "linked.db"], "open_in_host") if portable else {}
                 assert reasons(outcome.skipped) == left_out
-            assert visit(database) == f"{count - 1} ok"
+            if name == "rollback to no rows" and not portable:
+                rows = 0
+            assert visit(database) == f"{rows} ok", name
             host.execute("insert into rows values (1)")
-            assert visit(database) == f"{count} ok"
+            rows += 1
+            assert visit(database) == f"{rows} ok", name
 
 
 def test_a_node_host_keeps_its_locks_and_rows(workspace, database):
