@@ -22,5 +22,5 @@ rmSync(addonFile(), { force: true });
 copyFileSync(messages.find((message) => message.target?.kind.includes("cdylib")).filenames[0], addonFile());
 
 const typeDefDir = messages.find((message) => message.out_dir).out_dir;
-const dtsHeader = `${readFileSync(join(here, "header.d.ts"), "utf8")}\n`;
+const dtsHeader = ["header.d.ts", "results.d.ts"].map((name) => `${readFileSync(join(here, name), "utf8")}\n`).join("");
 writeFileSync(join(here, "index.d.ts"), (await generateTypeDef({ typeDefDir, dtsHeader, cwd: here })).dts);

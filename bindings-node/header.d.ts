@@ -27,6 +27,19 @@ export interface CheckpointOptions {
   ifChanged?: boolean;
 }
 
+export interface ListOptions {
+  limit?: number;
+  before?: string;
+  /** Only those from this time on, such as `2h`, `yesterday` or `2027-01-02T15:00`. */
+  since?: string;
+  /** Also the states between the steps of an agent's turn. */
+  steps?: boolean;
+}
+
+export interface LogOptions extends Omit<ListOptions, "steps"> {
+  patch?: boolean;
+}
+
 export interface DiffOptions {
   paths?: string[];
   patch?: boolean;
@@ -106,8 +119,12 @@ export interface Chat {
   sessionId?: string;
   /** When this changes, a new turn has begun. */
   run?: string;
-  /** A subagent of the chat `session`. Its tool calls join that chat's turn. */
-  helper?: boolean;
+  /** For a subagent, the key of the chat that it works for, unless `subagentSpawned` has told that. */
+  parent?: string;
+  /** The id of the process that will report a step's end, if that is not this one. */
+  owner?: number;
+  /** The folders in which the host refuses to run once they look wiped. */
+  guarded?: string[];
   sandboxed?: boolean;
   /** The backend that holds the files, when they are not on this machine. */
   remote?: string;
@@ -116,8 +133,18 @@ export interface Chat {
 export interface Call {
   tool: string;
   id?: string;
-  /** The user's message, where no earlier hook had it. */
-  message?: string;
+  arguments?: unknown;
+  /** The part of its result that is data. */
+  result?: unknown;
+  hasFailed?: boolean;
+}
+
+/** The message that begins a turn. */
+export interface Prompt {
+  text: string;
+  id?: string;
+  /** The host started the turn itself, as for a heartbeat. */
+  byHost?: boolean;
 }
 
 export interface Access {

@@ -6,8 +6,8 @@ use napi::bindgen_prelude::*;
 use napi_derive::napi;
 use serde::Serialize;
 use serde_json::Value;
-use ws_ckpt::agent::{self, Access, Call, Chat, Configured, Host, Pending, TurnEnd};
-use ws_ckpt::catch_panic;
+use ws_ckpt::agent::{self, Access, Call, Chat, Configured, Host, Prompt};
+use ws_ckpt::{Pending, catch_panic};
 
 use crate::arguments::{Arguments, JsText};
 use crate::convert::{js_error, parse_json};
@@ -54,24 +54,49 @@ impl Agent {
         promise(env, || Ok(self.core.reset_chat(&read_chat(env, chat)?)))
     }
 
-    /// Saves the user's own edits. It need not be awaited.
-    #[napi(ts_args_type = "chat: Chat, message?: string", ts_return_type = "Promise<void>")]
-    pub fn begin_turn<'env>(&self, env: &'env Env, chat: Unknown, message: Unknown) -> Promised<'env> {
-        promise(env, || {
-            let message = Arguments::read(env, &["message"], &[message], |args| prose(args, "message"))?;
-            Ok(self.core.begin_turn(&read_chat(env, chat)?, message.as_deref()))
-        })
+    /// The host ended the session to compact it, so the next new session is no new chat.
+    #[napi(ts_args_type = "chat: Chat", ts_return_type = "Promise<void>")]
+    pub fn compact_chat<'env>(&self, env: &'env Env, chat: Unknown) -> Promised<'env> {
+        promise(env, || Ok(self.core.compact_chat(&read_chat(env, chat)?)))
     }
 
-    /// Gives `null` once the tool may run, or after `waitMs` the reason to block it.
-    #[napi(ts_args_type = "chat: Chat, call: Call, waitMs?: number", ts_return_type = "Promise<string | null>")]
-    pub fn before_tool<'env>(&self, env: &'env Env, chat: Unknown, call: Unknown, wait: Option<u32>) -> Promised<'env> {
-        let core = self.core.clone();
+    /// From now on the tool calls of the chat `subagent` join the turn of `chat`.
+    #[napi(ts_args_type = "chat: Chat, subagent: string", ts_return_type = "Promise<void>")]
+    pub fn subagent_spawned<'env>(&self, env: &'env Env, chat: Unknown, subagent: String) -> Promised<'env> {
+        promise(env, || Ok(self.core.subagent_spawned(&read_chat(env, chat)?, &subagent)))
+    }
+
+    /// Makes `takeNotice` tell of the restores that the chat has not heard of.
+    #[napi(ts_args_type = "chat: Chat", ts_return_type = "Promise<void>")]
+    pub fn catch_up<'env>(&self, env: &'env Env, chat: Unknown) -> Promised<'env> {
+        promise(env, || Ok(self.core.catch_up(&read_chat(env, chat)?)))
+    }
+
+    /// Saves the user's own edits. It need not be awaited.
+    #[napi(ts_args_type = "chat: Chat, prompt?: Prompt", ts_return_type = "Promise<void>")]
+    pub fn begin_turn<'env>(&self, env: &'env Env, chat: Unknown, prompt: Unknown) -> Promised<'env> {
+        promise(env, || Ok(self.core.begin_turn(&read_chat(env, chat)?, read_prompt(env, prompt)?.as_ref())))
+    }
+
+    /// Gives `null` once the tool may run, or after `waitMs` the reason to block it. `prompt` is the turn's message,
+    /// where no earlier hook had it.
+    #[napi(
+        ts_args_type = "chat: Chat, call: Call, waitMs?: number, prompt?: Prompt",
+        ts_return_type = "Promise<string | null>"
+    )]
+    pub fn before_tool<'env>(
+        &self,
+        env: &'env Env,
+        chat: Unknown,
+        call: Unknown,
+        wait: Option<u32>,
+        prompt: Unknown,
+    ) -> Promised<'env> {
         let job = catch_panic(|| {
-            let (chat, call) = (read_chat(env, chat)?, read_call(env, call)?);
-            let mut pending = core.before_tool(&chat, &call);
+            let call = Call { prompt: read_prompt(env, prompt)?, ..read_call(env, call)? };
+            let gate = self.core.before_tool(&read_chat(env, chat)?, &call);
             let limit = wait.map_or(Duration::MAX, |ms| Duration::from_millis(ms.into()));
-            Ok(move || Ok((pending.wait_for(limit) != Some(Ok(()))).then(|| core.give_up(&chat, &call))))
+            Ok(move || Ok(gate.wait(limit, || true)))
         });
         Queue::default().promise(env, job)
     }
@@ -81,13 +106,15 @@ impl Agent {
         promise(env, || Ok(self.core.after_tool(&read_chat(env, chat)?, &read_call(env, call)?)))
     }
 
-    #[napi(ts_args_type = "chat: Chat, options?: { unseenTools?: boolean }", ts_return_type = "Promise<void>")]
-    pub fn end_turn<'env>(&self, env: &'env Env, chat: Unknown, options: Unknown) -> Promised<'env> {
-        promise(env, || {
-            let end =
-                Arguments::read(env, &[], &[options], |args| Ok(TurnEnd { unseen_tools: args.flag("unseenTools")? }))?;
-            Ok(self.core.end_turn(&read_chat(env, chat)?, &end))
-        })
+    /// The host's own record of a call that is over, which may have fired no hook.
+    #[napi(ts_args_type = "chat: Chat, call: Call", ts_return_type = "Promise<void>")]
+    pub fn tool_reported<'env>(&self, env: &'env Env, chat: Unknown, call: Unknown) -> Promised<'env> {
+        promise(env, || Ok(self.core.tool_reported(&read_chat(env, chat)?, &read_call(env, call)?)))
+    }
+
+    #[napi(ts_args_type = "chat: Chat", ts_return_type = "Promise<void>")]
+    pub fn end_turn<'env>(&self, env: &'env Env, chat: Unknown) -> Promised<'env> {
+        promise(env, || Ok(self.core.end_turn(&read_chat(env, chat)?)))
     }
 
     /// Checks the arguments and the chat's access, and runs one of the seven tools.
@@ -116,12 +143,12 @@ impl Agent {
         })
     }
 
-    /// Whether the folder is just as a restore or a turn left it. A volume that is not mounted is not.
-    #[napi(ts_args_type = "folder: string", ts_return_type = "Promise<boolean>")]
-    pub fn is_as_recorded<'env>(&self, env: &'env Env, folder: Unknown) -> Promised<'env> {
+    /// Keeps the host running in a folder that a turn or a restore emptied. A volume that is not mounted still stops it.
+    #[napi(ts_args_type = "folder: string, skipsBootstrap: boolean", ts_return_type = "Promise<void>")]
+    pub fn mend_wiped<'env>(&self, env: &'env Env, folder: Unknown, skips_bootstrap: bool) -> Promised<'env> {
         promise(env, || {
             let folder = Arguments::read(env, &["folder"], &[folder], |args| args.required::<JsText>("folder"))?;
-            self.core.is_as_recorded(&folder.into_path())
+            Ok(self.core.mend_wiped(&folder.into_path(), skips_bootstrap))
         })
     }
 
@@ -156,8 +183,11 @@ fn plain<'env>(env: &'env Env, value: &impl Serialize) -> Result<Unknown<'env>> 
     parse_json(env, serde_json::to_string(value).map_err(std::io::Error::from)?)
 }
 
-fn prose(args: &mut Arguments, name: &'static str) -> ws_ckpt::Result<Option<String>> {
-    Ok(args.optional(name)?.map(JsText::into_lossy_string))
+fn read_prompt(env: &Env, prompt: Unknown) -> ws_ckpt::Result<Option<Prompt>> {
+    Arguments::read(env, &[], &[prompt], |args| {
+        let (text, id, by_host) = (args.optional::<JsText>("text")?, args.optional("id")?, args.flag("byHost")?);
+        Ok(text.map(|text| Prompt { text: text.into_lossy_string(), id, by_host }))
+    })
 }
 
 fn configured(args: &mut Arguments) -> ws_ckpt::Result<Configured> {
@@ -172,7 +202,9 @@ pub(crate) fn read_chat(env: &Env, chat: Unknown) -> ws_ckpt::Result<Chat> {
             agent: args.optional("agent")?,
             session_id: args.optional("sessionId")?,
             run: args.optional("run")?,
-            helper: args.flag("helper")?,
+            parent: args.optional("parent")?,
+            owner: args.optional("owner")?,
+            guarded: args.paths("guarded")?.unwrap_or_default(),
             sandboxed: args.flag("sandboxed")?,
             remote: args.optional("remote")?,
         })
@@ -181,6 +213,9 @@ pub(crate) fn read_chat(env: &Env, chat: Unknown) -> ws_ckpt::Result<Chat> {
 
 fn read_call(env: &Env, call: Unknown) -> ws_ckpt::Result<Call> {
     Arguments::read(env, &[], &[call], |args| {
-        Ok(Call { tool: args.required("tool")?, id: args.optional("id")?, message: prose(args, "message")? })
+        let (tool, id, has_failed) = (args.required("tool")?, args.optional("id")?, args.flag("hasFailed")?);
+        // Data that cannot be read makes the call one that may do anything.
+        let mut data = |name| args.optional::<Value>(name).ok().flatten().unwrap_or_default();
+        Ok(Call { tool, id, arguments: data("arguments"), result: data("result"), has_failed, prompt: None })
     })
 }

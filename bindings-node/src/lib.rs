@@ -5,7 +5,6 @@ mod arguments;
 mod convert;
 pub mod history;
 mod queue;
-pub mod results;
 pub mod rewrite;
 pub mod timeline;
 pub mod workspace;

@@ -1,4 +1,4 @@
-//! Runs one handle's calls in call order, on a thread that is neither the event loop nor one of libuv's.
+//! Settles one handle's promises in call order. It waits for their answers on a thread that is neither the event loop nor one of libuv's.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

@@ -4,12 +4,15 @@ use napi::bindgen_prelude::*;
 use napi_derive::napi;
 use serde::Serialize;
 use serde_json::Value;
-use ws_ckpt::{CheckpointOptions, DiffOptions, Options, Page, RedoOptions, RollbackOptions, UndoOptions, catch_panic};
+use std::os::unix::ffi::OsStrExt;
+use ws_ckpt::{
+    CheckpointOptions, DiffOptions, LogOptions, Options, Page, RedoOptions, RelPath, RollbackOptions, UndoOptions,
+    catch_panic, to_camel_case_json,
+};
 
 use crate::arguments::{Arguments, JsText};
 use crate::convert::{js_error, parse_json};
 use crate::queue::Queue;
-use crate::results::{Change, Removal, Restore, Snapshot, Status, each, lossless};
 
 type Pending<'env> = Result<Object<'env>>;
 
@@ -17,7 +20,7 @@ type Pending<'env> = Result<Object<'env>>;
 #[napi]
 pub struct Workspace {
     core: ws_ckpt::Workspace,
-    queue: Queue,
+    waiter: Queue,
 }
 
 impl Workspace {
@@ -27,8 +30,19 @@ impl Workspace {
         arguments: ws_ckpt::Result<A>,
         job: fn(&ws_ckpt::Workspace, A) -> ws_ckpt::Result<T>,
     ) -> Pending<'env> {
-        let core = self.core.clone();
-        self.queue.promise(env, arguments.map(|arguments| move || job(&core, arguments)))
+        self.call_with(env, arguments, move |ws, arguments| to_camel_case_json(&job(ws, arguments)?), parse_json)
+    }
+
+    /// The core's queue fixes the order of calls. Ours only waits for their answers.
+    fn call_with<'env, A: Send + 'static, T: Send + 'static, V: ToNapiValue + 'static>(
+        &self,
+        env: &'env Env,
+        arguments: ws_ckpt::Result<A>,
+        job: impl FnOnce(&ws_ckpt::Workspace, A) -> ws_ckpt::Result<T> + Send + 'static,
+        convert: fn(&Env, T) -> Result<V>,
+    ) -> Pending<'env> {
+        let pending = arguments.map(|arguments| self.core.enqueue(|ws| job(ws, arguments)));
+        self.waiter.promise_with(env, move || pending?.wait(), convert)
     }
 }
 
@@ -54,13 +68,17 @@ impl Workspace {
                 )
             })
         });
-        Ok(Self { core: core.map_err(|error| js_error(env, error))?, queue: Queue::default() })
+        Ok(Self { core: core.map_err(|error| js_error(env, error))?, waiter: Queue::default() })
     }
 
     /// The canonical path of the folder.
     #[napi(getter, ts_return_type = "string")]
     pub fn path<'env>(&self, env: &'env Env) -> Result<Unknown<'env>> {
-        parse_json(env, serde_json::to_string(&lossless(self.core.path())).map_err(std::io::Error::from)?)
+        parse_json(
+            env,
+            serde_json::to_string(&RelPath::from(self.core.path().as_os_str().as_bytes()))
+                .map_err(std::io::Error::from)?,
+        )
     }
 
     /// Saves the folder as it is now. Gives `null` if `ifChanged` found no change.
@@ -78,16 +96,40 @@ impl Workspace {
                 if_changed: args.flag("ifChanged")?,
             })
         });
-        self.call(env, options, |ws, options| Ok(ws.checkpoint(options)?.map(Snapshot::from)))
+        self.call(env, options, |ws, options| ws.checkpoint(options))
     }
 
     /// Snapshots, oldest first: all, or the newest `limit` that are older than `before`.
-    #[napi(ts_args_type = "options?: { limit?: number; before?: string }", ts_return_type = "Promise<Snapshot[]>")]
+    #[napi(ts_args_type = "options?: ListOptions", ts_return_type = "Promise<Snapshot[]>")]
     pub fn list<'env>(&self, env: &'env Env, options: Unknown) -> Pending<'env> {
         let page = Arguments::read(env, &[], &[options], |args| {
-            Ok(Page { limit: args.optional("limit")?, before: args.optional("before")? })
+            Ok(Page {
+                limit: args.optional("limit")?,
+                before: args.optional("before")?,
+                since: args.optional("since")?,
+                steps: args.flag("steps")?,
+            })
         });
-        self.call(env, page, |ws, page| Ok(each::<_, Snapshot>(&ws.list_page(page)?)))
+        self.call(env, page, |ws, page| ws.list_page(page))
+    }
+
+    /// Each change to a file, or to anything in a folder, newest first. A deleted path has a history too.
+    #[napi(ts_args_type = "path: string, options?: LogOptions", ts_return_type = "Promise<Version[]>")]
+    pub fn log<'env>(&self, env: &'env Env, path: Unknown, options: Unknown) -> Pending<'env> {
+        let arguments = Arguments::read(env, &["path"], &[path, options], |args| {
+            let (path, limit, patch) = (args.required::<JsText>("path")?, args.optional("limit")?, args.flag("patch")?);
+            Ok((path, LogOptions { limit, before: args.optional("before")?, since: args.optional("since")?, patch }))
+        });
+        self.call(env, arguments, |ws, (path, options)| ws.log(path.into_path(), options))
+    }
+
+    /// What a snapshot has in one folder, by default the workspace's own.
+    #[napi(ts_args_type = "snapshot: string, path?: string", ts_return_type = "Promise<PathInfo[]>")]
+    pub fn ls<'env>(&self, env: &'env Env, snapshot: Unknown, path: Unknown) -> Pending<'env> {
+        let arguments = Arguments::read(env, &["snapshot", "path"], &[snapshot, path], |args| {
+            Ok((args.required::<String>("snapshot")?, args.optional("path")?.map_or(".".into(), JsText::into_path)))
+        });
+        self.call(env, arguments, |ws, (snapshot, path)| ws.ls(&snapshot, path))
     }
 
     /// What differs between two snapshots, or between one and the folder as it is now.
@@ -104,9 +146,7 @@ impl Workspace {
                 DiffOptions { paths: args.paths("paths")?, patch: args.flag("patch")?, ..DiffOptions::default() },
             ))
         });
-        self.call(env, arguments, |ws, (old, new, options)| {
-            Ok(each::<_, Change>(&ws.diff(&old, new.as_deref(), options)?))
-        })
+        self.call(env, arguments, |ws, (old, new, options)| ws.diff(&old, new.as_deref(), options))
     }
 
     /// Puts the folder, or some paths in it, back as a snapshot has them.
@@ -117,7 +157,7 @@ impl Workspace {
             let (paths, preview, include_git) = (args.paths("paths")?, args.flag("preview")?, args.flag("includeGit")?);
             Ok((target, RollbackOptions { paths, preview, include_git, expect: args.optional("expect")? }))
         });
-        self.call(env, arguments, |ws, (target, options)| ws.rollback(&target, options).map(Restore::from))
+        self.call(env, arguments, |ws, (target, options)| ws.rollback(&target, options))
     }
 
     /// Reverses what one snapshot changed, and merges that with later work.
@@ -131,15 +171,13 @@ impl Workspace {
             let RedoOptions { preview, conflicts, expect } = redo_options(args)?;
             Ok((snapshot, UndoOptions { paths, preview, conflicts, expect }))
         });
-        self.call(env, arguments, |ws, (snapshot, options)| ws.undo(snapshot.as_deref(), options).map(Restore::from))
+        self.call(env, arguments, |ws, (snapshot, options)| ws.undo(snapshot.as_deref(), options))
     }
 
     /// Takes back the latest undo or rollback, and merges that with later work.
     #[napi(ts_args_type = "options?: RedoOptions", ts_return_type = "Promise<Restore>")]
     pub fn redo<'env>(&self, env: &'env Env, options: Unknown) -> Pending<'env> {
-        self.call(env, Arguments::read(env, &[], &[options], redo_options), |ws, options| {
-            ws.redo(options).map(Restore::from)
-        })
+        self.call(env, Arguments::read(env, &[], &[options], redo_options), |ws, options| ws.redo(options))
     }
 
     /// A file's bytes in a snapshot.
@@ -148,9 +186,12 @@ impl Workspace {
         let arguments = Arguments::read(env, &["snapshot", "path"], &[snapshot, path], |args| {
             Ok((args.required::<String>("snapshot")?, args.required::<JsText>("path")?))
         });
-        let core = self.core.clone();
-        let job = move || arguments.and_then(|(snapshot, path)| core.read(&snapshot, path.into_path()));
-        self.queue.promise_with(env, job, |_, bytes| Ok(Buffer::from(bytes)))
+        self.call_with(
+            env,
+            arguments,
+            |ws, (snapshot, path)| ws.read(&snapshot, path.into_path()),
+            |_, bytes| Ok(Buffer::from(bytes)),
+        )
     }
 
     /// Copies a snapshot into a new or empty folder.
@@ -159,9 +200,12 @@ impl Workspace {
         let arguments = Arguments::read(env, &["snapshot", "destination"], &[snapshot, destination], |args| {
             Ok((args.required::<String>("snapshot")?, args.required::<JsText>("destination")?))
         });
-        let core = self.core.clone();
-        let job = move || arguments.and_then(|(snapshot, destination)| core.export(&snapshot, destination.into_path()));
-        self.queue.promise_with(env, job, |_, ()| Ok(()))
+        self.call_with(
+            env,
+            arguments,
+            |ws, (snapshot, folder)| ws.export(&snapshot, folder.into_path()),
+            |_, ()| Ok(()),
+        )
     }
 
     /// Protects a snapshot from retention and `delete`, or lifts that.
@@ -170,7 +214,7 @@ impl Workspace {
         let arguments = Arguments::read(env, &["snapshot", "pinned"], &[snapshot, pinned], |args| {
             Ok((args.required::<String>("snapshot")?, args.optional("pinned")?.unwrap_or(true)))
         });
-        self.call(env, arguments, |ws, (snapshot, pinned)| ws.pin(&snapshot, pinned).map(Snapshot::from))
+        self.call(env, arguments, |ws, (snapshot, pinned)| ws.pin(&snapshot, pinned))
     }
 
     /// Deletes snapshots by their full ids, all or none. A pinned one needs `force`.
@@ -182,7 +226,7 @@ impl Workspace {
         let arguments = Arguments::read(env, &["ids"], &[ids, options], |args| {
             Ok((args.required::<Vec<String>>("ids")?, args.flag("force")?))
         });
-        self.call(env, arguments, |ws, (ids, force)| ws.delete(&ids, force).map(Removal::from))
+        self.call(env, arguments, |ws, (ids, force)| ws.delete(&ids, force))
     }
 
     /// Keeps so many snapshots, or those younger than `'30d'` and the like. By default the configured rules apply.
@@ -192,17 +236,17 @@ impl Workspace {
             Some(Value::String(rule)) => rule.parse().map(Some),
             other => other.map(|count| count.to_string().parse()).transpose(),
         });
-        self.call(env, keep, |ws, keep| ws.cleanup(keep).map(Removal::from))
+        self.call(env, keep, |ws, keep| ws.cleanup(keep))
     }
 
     /// The store's size and health, and what is left out.
     #[napi(ts_return_type = "Promise<Status>")]
     pub fn status<'env>(&self, env: &'env Env) -> Pending<'env> {
-        self.call(env, Ok(()), |ws, ()| ws.status().map(Status::from))
+        self.call(env, Ok(()), |ws, ()| ws.status())
     }
 
     /// Reads every stored object. Damage rejects with the code `corrupt`.
-    #[napi(ts_return_type = "Promise<{ snapshots: number; objects: number; bytes: number }>")]
+    #[napi(ts_return_type = "Promise<Verified>")]
     pub fn verify<'env>(&self, env: &'env Env) -> Pending<'env> {
         self.call(env, Ok(()), |ws, ()| ws.verify())
     }
@@ -210,11 +254,10 @@ impl Workspace {
     /// Waits for earlier calls, saves caches and frees the watcher.
     #[napi(ts_return_type = "Promise<void>")]
     pub fn close<'env>(&self, env: &'env Env) -> Pending<'env> {
-        let core = self.core.clone();
-        let job = move || {
-            core.close();
+        let close = |ws: &ws_ckpt::Workspace, ()| {
+            ws.close();
             Ok(())
         };
-        self.queue.promise_with(env, job, |_, ()| Ok(()))
+        self.call_with(env, Ok(()), close, |_, ()| Ok(()))
     }
 }

@@ -1,12 +1,13 @@
 //! `ws_ckpt._native.Agent`, which the Hermes plugin passes its hooks and tool calls to.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use pyo3::prelude::*;
-use ws_ckpt::agent::{self, Access, Call, Host, Level, Pending, TurnEnd};
-use ws_ckpt::catch_panic;
+use pyo3::types::PyString;
+use ws_ckpt::agent::{self, Access, Host, Level, Prompt};
+use ws_ckpt::{Pending, catch_panic};
 
-use crate::call::{SIGNAL_POLL, raise};
+use crate::call::raise;
 use crate::convert::{FsPath, from_python, to_python};
 
 type Object<'py> = Bound<'py, PyAny>;
@@ -24,16 +25,38 @@ pub struct Chat(agent::Chat);
 #[pymethods]
 impl Chat {
     #[new]
-    #[pyo3(signature = (session, workspace, *, run=None, helper=false, sandboxed=false, remote=None))]
+    #[pyo3(signature = (session, workspace, *, run=None, parent=None, sandboxed=false, remote=None))]
     fn new(
         session: String,
         workspace: FsPath,
         run: Option<String>,
-        helper: bool,
+        parent: Option<String>,
         sandboxed: bool,
         remote: Option<String>,
     ) -> Self {
-        Self(agent::Chat { session, workspace: workspace.0, run, helper, sandboxed, remote, ..Default::default() })
+        Self(agent::Chat { session, workspace: workspace.0, run, parent, sandboxed, remote, ..Default::default() })
+    }
+}
+
+/// One call of any of Hermes' tools.
+#[pyclass(frozen, module = "ws_ckpt._native")]
+pub struct Call(agent::Call);
+
+#[pymethods]
+impl Call {
+    /// `result` is JSON text, as Hermes' tools return it. What cannot be read makes it a call that may do anything.
+    #[new]
+    #[pyo3(signature = (tool, arguments=None, *, id=None, result=None, has_failed=false))]
+    fn new(
+        tool: String,
+        arguments: Option<Object<'_>>,
+        id: Option<String>,
+        result: Option<Object<'_>>,
+        has_failed: bool,
+    ) -> Self {
+        let arguments = arguments.and_then(|data| from_python("arguments", &data).ok()).unwrap_or_default();
+        let result = result.and_then(|text| serde_json::from_str(text.extract().ok()?).ok()).unwrap_or_default();
+        Self(agent::Call { tool, id, arguments, result, has_failed, prompt: None })
     }
 }
 
@@ -56,25 +79,42 @@ impl Agent {
         wait(py, self.patience, || self.core.start_chat(&chat.0)).map(drop)
     }
 
-    fn begin_turn(&self, py: Python<'_>, chat: &Chat, message: Bound<'_, pyo3::types::PyString>) -> PyResult<()> {
-        wait(py, self.patience, || self.core.begin_turn(&chat.0, Some(&message.to_string_lossy()))).map(drop)
+    #[pyo3(signature = (chat, message, message_id=None, by_host=false))]
+    fn begin_turn(
+        &self,
+        py: Python<'_>,
+        chat: &Chat,
+        message: Bound<'_, PyString>,
+        message_id: Option<String>,
+        by_host: bool,
+    ) -> PyResult<()> {
+        let prompt = Prompt { text: message.to_string_lossy().into_owned(), id: message_id, by_host };
+        wait(py, self.patience, || self.core.begin_turn(&chat.0, Some(&prompt))).map(drop)
     }
 
     /// Returns None once the tool may run, or else the reason to block it.
-    fn before_tool(&self, py: Python<'_>, chat: &Chat, tool: String) -> PyResult<Option<String>> {
-        let call = Call { tool, ..Call::default() };
-        let Err(failure) = wait(py, Duration::MAX, || self.core.before_tool(&chat.0, &call)) else { return Ok(None) };
-        let reason = self.core.give_up(&chat.0, &call);
-        // Ctrl-C goes on up.
-        if failure.is_instance_of::<pyo3::exceptions::PyException>(py) { Ok(Some(reason)) } else { Err(failure) }
+    fn before_tool(&self, py: Python<'_>, chat: &Chat, call: &Call) -> PyResult<Option<String>> {
+        let (gate, mut interruption) =
+            (catch_panic(|| Ok(self.core.before_tool(&chat.0, &call.0))).map_err(raise)?, None);
+        let reason = py.detach(|| {
+            gate.wait(Duration::MAX, || {
+                interruption = Python::try_attach(|py| py.check_signals().err()).flatten();
+                interruption.is_none()
+            })
+        });
+        interruption.map_or(Ok(reason), Err)
     }
 
-    fn after_tool(&self, py: Python<'_>, chat: &Chat, tool: String) -> PyResult<()> {
-        wait(py, self.patience, || self.core.after_tool(&chat.0, &Call { tool, ..Call::default() })).map(drop)
+    fn after_tool(&self, py: Python<'_>, chat: &Chat, call: &Call) -> PyResult<()> {
+        wait(py, self.patience, || self.core.after_tool(&chat.0, &call.0)).map(drop)
     }
 
-    fn end_turn(&self, py: Python<'_>, chat: &Chat, unseen_tools: bool) -> PyResult<()> {
-        wait(py, self.patience, || self.core.end_turn(&chat.0, &TurnEnd { unseen_tools })).map(drop)
+    fn tool_reported(&self, py: Python<'_>, chat: &Chat, call: &Call) -> PyResult<()> {
+        wait(py, self.patience, || self.core.tool_reported(&chat.0, &call.0)).map(drop)
+    }
+
+    fn end_turn(&self, py: Python<'_>, chat: &Chat) -> PyResult<()> {
+        wait(py, self.patience, || self.core.end_turn(&chat.0)).map(drop)
     }
 
     /// Returns the error code, if the tool failed, and the text for the model.
@@ -108,12 +148,6 @@ impl Agent {
 
 /// Queues with the GIL held, since that reads the environment. Then waits without it, minding Ctrl-C.
 fn wait<T: Send>(py: Python<'_>, limit: Duration, queue: impl FnOnce() -> Pending<T>) -> PyResult<Option<T>> {
-    let (mut pending, start) = (catch_panic(|| Ok(queue())).map_err(raise)?, Instant::now());
-    while let Some(left) = limit.checked_sub(start.elapsed()) {
-        if let Some(outcome) = py.detach(|| pending.wait_for(left.min(SIGNAL_POLL))) {
-            return outcome.map(Some).map_err(raise);
-        }
-        py.check_signals()?;
-    }
-    Ok(None)
+    let mut pending = catch_panic(|| Ok(queue())).map_err(raise)?;
+    crate::call::wait(py, &mut pending, limit)?.transpose().map_err(raise)
 }

@@ -1,15 +1,13 @@
 //! Calls into the core without the GIL, and raises its errors as `ws_ckpt.Error`.
 
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
-use ws_ckpt::{ErrorCode, catch_panic};
+use ws_ckpt::{ErrorCode, Pending, catch_panic};
 
 use crate::convert::to_python;
 
-pub const SIGNAL_POLL: Duration = Duration::from_millis(50);
+const SIGNAL_POLL: Duration = Duration::from_millis(50);
 
 pub fn raise(error: ws_ckpt::Error) -> PyErr {
     Python::attach(|py| {
@@ -30,34 +28,30 @@ pub fn detached<T: Send>(py: Python<'_>, job: impl FnOnce() -> ws_ckpt::Result<T
     py.detach(|| catch_panic(job)).map_err(raise)
 }
 
-/// Like [`detached`], but when a signal handler raises, as Ctrl-C's does, `cancel` stops the job and that is raised.
-pub fn interruptible<T: Send>(
+/// Waits for a queued call without the GIL. Gives `None` after `limit`, and raises what a signal handler raises, as
+/// Ctrl-C's does. Either way the call goes on.
+pub fn wait<T: Send>(
     py: Python<'_>,
-    cancel: impl Fn() + Send + Sync,
-    job: impl FnOnce() -> ws_ckpt::Result<T> + Send,
-) -> PyResult<T> {
-    let mut interruption = None;
-    let outcome = detached(py, || {
-        // Python runs signal handlers only on its main thread, so the caller's has to stay free to ask for them.
-        thread::scope(|scope| {
-            let (reply, answer) = mpsc::sync_channel(1);
-            let spawned = thread::Builder::new().spawn_scoped(scope, move || drop(reply.send(catch_panic(job))));
-            spawned.map_err(|cause| ErrorCode::Io.error(format!("cannot start a thread: {cause}")))?;
-            loop {
-                match answer.recv_timeout(SIGNAL_POLL) {
-                    Ok(outcome) => return outcome,
-                    Err(RecvTimeoutError::Disconnected) => return Err(ErrorCode::Internal.error("the call was lost")),
-                    Err(RecvTimeoutError::Timeout) => {
-                        if interruption.is_none() {
-                            interruption = Python::try_attach(|py| py.check_signals().err()).flatten();
-                        }
-                        if interruption.is_some() {
-                            cancel();
-                        }
-                    }
-                }
-            }
-        })
-    });
-    interruption.map_or(outcome, Err)
+    pending: &mut Pending<T>,
+    limit: Duration,
+) -> PyResult<Option<ws_ckpt::Result<T>>> {
+    let start = Instant::now();
+    while let Some(left) = limit.checked_sub(start.elapsed()) {
+        if let Some(outcome) = py.detach(|| pending.wait_for(left.min(SIGNAL_POLL))) {
+            return Ok(Some(outcome));
+        }
+        py.check_signals()?;
+    }
+    Ok(None)
+}
+
+/// Waits for a queued call to its end. A signal handler that raises cancels that call, and no other.
+pub fn interruptible<T: Send>(py: Python<'_>, mut pending: Pending<T>) -> PyResult<T> {
+    match wait(py, &mut pending, Duration::MAX) {
+        Ok(outcome) => outcome.unwrap_or(Err(ws_ckpt::Error::Cancelled)).map_err(raise),
+        Err(interruption) => {
+            py.detach(move || while !pending.cancel() && pending.wait_for(SIGNAL_POLL).is_none() {});
+            Err(interruption)
+        }
+    }
 }

@@ -14,7 +14,7 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::agent::{Agent, Chat, agent_tools};
+    use crate::agent::{Agent, Call, Chat, agent_tools};
     #[pymodule_export]
     use crate::workspace::Workspace;
 

@@ -7,5 +7,5 @@ use crate::convert::to_python;
 
 /// An instance of the dataclass called `class`, or a list of them, or `None`.
 pub fn result<'py>(py: Python<'py>, class: &str, value: &impl Serialize) -> PyResult<Bound<'py, PyAny>> {
-    py.import("ws_ckpt._results")?.call_method1("build", (class, to_python(py, value)?))
+    py.import("ws_ckpt._build")?.call_method1("build", (class, to_python(py, value)?))
 }

@@ -22,7 +22,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             (["diff", old, new], Some(ws)) => json!(ws.diff(old, Some(new), Default::default())?.len()),
             (["rollback", target], Some(ws)) => json!(ws.rollback(target, Default::default())?.changes.len()),
             (["undo", snapshot], Some(ws)) => json!(ws.undo(Some(snapshot), Default::default())?.changes.len()),
-            (["list"], Some(ws)) => json!(ws.list_page(Page { limit: Some(10), before: None })?.len()),
+            (["list"], Some(ws)) => json!(ws.list_page(Page { limit: Some(10), ..Page::default() })?.len()),
             (["close"], Some(ws)) => {
                 ws.close();
                 Value::Null

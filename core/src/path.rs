@@ -13,6 +13,7 @@ use serde_json::value::RawValue;
 /// `Display` is safe for a terminal or a line-based list: an unusual name is quoted and escaped. In JSON text, a byte
 /// that is not UTF-8 becomes a lone surrogate, as in Python's `os.fsdecode`.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String"))]
 pub struct RelPath(Vec<u8>);
 
 impl RelPath {

@@ -2,7 +2,7 @@
 
 use bytesize::ByteSize;
 
-use crate::report::{Change, ChangeKind, Counts};
+use crate::api::{Change, ChangeKind, Counts};
 
 /// "1 snapshot", "2 snapshots".
 pub(crate) fn count(number: impl TryInto<u64>, noun: &str) -> String {
@@ -12,6 +12,10 @@ pub(crate) fn count(number: impl TryInto<u64>, noun: &str) -> String {
 
 pub(crate) fn size(bytes: u64) -> String {
     ByteSize(bytes).display().iec().to_string()
+}
+
+pub(crate) fn local_time(time: jiff::Timestamp) -> String {
+    jiff::tz::TimeZone::system().to_datetime(time).strftime("%F %T").to_string()
 }
 
 pub(crate) fn counts(counts: Counts) -> String {

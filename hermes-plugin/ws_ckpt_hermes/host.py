@@ -112,6 +112,13 @@ def is_owner(agent: Any, gateway: Any) -> bool:
     return bool(policy.is_admin(ask("gateway.session_context", "get_session_env", "HERMES_SESSION_USER_ID")))
 
 
+def message_id() -> str | None:
+    """The chat service's id of the message that is being handled, in a gateway."""
+    if "gateway.session_context" not in sys.modules:
+        return None
+    return str(ask("gateway.session_context", "get_session_env", "HERMES_SESSION_MESSAGE_ID") or "") or None
+
+
 def message_text(message: object) -> str:
     """The user's words. A message with an image may be a list of parts, one of which holds its data."""
     parts = message if isinstance(message, list) else [message]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ws_ckpt._native import Agent, Chat
+from ws_ckpt._native import Agent, Call, Chat
 
 from . import host
 
@@ -19,10 +19,6 @@ logger = logging.getLogger("ws_ckpt_hermes")
 # Seconds that a hook waits for its snapshot. A longer one overlaps the wait for the model.
 PATIENCE = 0.1
 REMEMBERED_SESSIONS = 2_000
-# They touch no file, and not every release reports their end.
-LOOP_TOOLS = frozenset({"todo", "memory", "session_search", "clarify", "tool_search", "tool_describe"})
-# It only opens the turn that its subagent's calls will join.
-DELEGATE = "delegate_task"
 
 
 @dataclass(frozen=True)
@@ -60,31 +56,32 @@ class Plugin:
             turn.core.start_chat(turn.chat)
             _log(turn.core)
 
-    def pre_llm_call(self, session_id: str = "", user_message: object = "", **_: Any) -> dict[str, str] | None:
+    def pre_llm_call(
+        self, session_id: str = "", user_message: object = "", platform: str = "", **_: Any
+    ) -> dict[str, str] | None:
         if host.is_background_review():
             return None
         turn = self._new_turn(session_id, uuid.uuid4().hex)
         self._current.set(turn)
-        turn.core.begin_turn(turn.chat, host.message_text(user_message))
+        # A turn that goes on after a background job or a restart has no message.
+        by_host = platform == "cron" or not user_message
+        turn.core.begin_turn(turn.chat, host.message_text(user_message), host.message_id(), by_host)
         if host.runs_unseen_tools(host.calling_agent()):
-            turn.core.before_tool(turn.chat, DELEGATE)
-            turn.core.after_tool(turn.chat, DELEGATE)
+            turn.core.before_tool(turn.chat, Call("codex"))
         _log(turn.core)
         notice = turn.take_notice()
         return {"context": notice} if notice else None
 
-    def pre_tool_call(self, tool_name: str = "", session_id: str = "", **_: Any) -> dict[str, str] | None:
-        if tool_name in LOOP_TOOLS or not (turn := self._turn(session_id)):
+    def pre_tool_call(self, session_id: str = "", **hook: Any) -> dict[str, str] | None:
+        if not (turn := self._turn(session_id)):
             return None
-        reason = turn.core.before_tool(turn.chat, tool_name)
-        if tool_name == DELEGATE:
-            turn.core.after_tool(turn.chat, tool_name)
+        reason = turn.core.before_tool(turn.chat, _call(hook))
         _log(turn.core)
         return {"action": "block", "message": reason} if reason else None
 
-    def post_tool_call(self, tool_name: str = "", session_id: str = "", **_: Any) -> None:
-        if tool_name not in LOOP_TOOLS | {DELEGATE} and (turn := self._turn(session_id)):
-            turn.core.after_tool(turn.chat, tool_name)
+    def post_tool_call(self, session_id: str = "", **hook: Any) -> None:
+        if turn := self._turn(session_id):
+            turn.core.after_tool(turn.chat, _call(hook))
             _log(turn.core)
 
     def transform_tool_result(self, result: object = None, session_id: str = "", **_: Any) -> str | None:
@@ -97,7 +94,10 @@ class Plugin:
     def on_session_end(self, session_id: str = "", **_: Any) -> None:
         """Hermes fires this at the end of each turn, unless the model's API failed."""
         if turn := self._turn(session_id):
-            turn.core.end_turn(turn.chat, not turn.hooked)
+            if not turn.hooked:
+                # A failed call counts only in a turn in which no call fired a hook.
+                turn.core.tool_reported(turn.chat, Call("tools", id="unseen", has_failed=True))
+            turn.core.end_turn(turn.chat)
             _log(turn.core)
 
     def call_tool(self, name: str, arguments: object = None, session_id: str = "", **_: Any) -> str:
@@ -129,10 +129,10 @@ class Plugin:
         session = known.session if known else host.first_session(agent, parent or session_id or "")
         sandboxed, remote = host.backend()
         chat = Chat(
-            session,
+            session_id if parent else session,
             host.directory(),
-            run=None if parent else run,
-            helper=bool(parent),
+            run=run,
+            parent=session if parent else None,
             sandboxed=sandboxed,
             remote=remote,
         )
@@ -149,6 +149,12 @@ class Plugin:
                 if len(self._turns) > REMEMBERED_SESSIONS:
                     self._turns.popitem(last=False)
         return turn
+
+
+def _call(hook: dict[str, Any]) -> Call:
+    # Releases that name no turn give a call's id only to its second hook.
+    call_id = hook.get("tool_call_id") if "turn_id" in hook else None
+    return Call(hook.get("tool_name", ""), hook.get("args"), id=call_id, result=hook.get("result"))
 
 
 def _log(core: Agent) -> None:

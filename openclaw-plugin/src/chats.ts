@@ -1,26 +1,23 @@
 // What the host has said about each chat. No one hook tells it all, so it is gathered here and handed to the core.
-import type { Chat } from "ws-ckpt";
+import type { Chat, Prompt } from "ws-ckpt";
 import { isConfined } from "./access.ts";
 import { shared } from "./addon.ts";
 import type { ChatContext, PluginApi, ToolContext } from "./host.ts";
-import { agentOf, agentWorkspace, currentConfig, sandboxConfig } from "./host-config.ts";
+import { agentIds, agentOf, agentWorkspace, currentConfig, sandboxConfig } from "./host-config.ts";
 
 export interface Run {
   id: string;
-  /** The tool calls that were announced by a hook. */
-  hooked: Set<string | undefined>;
-  /** Some runtimes, such as a coding CLI, run tools of their own and fire no hooks for them. */
-  unseenTools: boolean;
+  /** The message that it answers. */
+  prompt?: Prompt;
+  hasCalledTool?: boolean;
 }
 
 export interface KnownChat {
   /** Where its files are, as of its latest run. */
   place?: Pick<Chat, "workspace" | "sandboxed" | "remote">;
   sessionId?: string;
-  /** For a subagent, the chat that it works for. */
-  parent?: string;
-  /** The user's latest message. */
-  words?: string;
+  /** The latest message, until its run has ended. */
+  prompt?: Prompt;
   /** Whether that message came from a web client that has the gateway's credentials. */
   fromWebchat?: boolean;
   prompted?: boolean;
@@ -81,8 +78,14 @@ export function ownChat(api: PluginApi, sessionKey: string, agentId = agentOf(cu
 }
 
 export function chatOf(api: PluginApi, sessionKey: string, { agentId, runId }: ChatContext = {}): Chat {
-  const { place, parent, sessionId } = known(sessionKey);
+  const { place, sessionId } = known(sessionKey);
   const agent = agentId ?? agentOf(currentConfig(api), sessionKey);
   const chat = place ? { session: sessionKey, agent, ...place } : ownChat(api, sessionKey, agent);
-  return parent ? { ...chat, session: parent, helper: true } : { ...chat, sessionId, run: runId };
+  return { ...chat, sessionId, run: runId };
+}
+
+/** For a restore. Newer releases refuse every turn in an agent's workspace that looks wiped. */
+export function guarded(api: PluginApi, chat: Chat): Chat {
+  if (!api.runtime.agent) return chat;
+  return { ...chat, guarded: [chat.workspace, ...agentIds(currentConfig(api)).map((id) => agentWorkspace(api, id))] };
 }

@@ -11,7 +11,8 @@ export interface TextBlock {
 export interface TranscriptMessage {
   role: string;
   /** Set on a message that another chat or the host sent. */
-  provenance?: unknown;
+  provenance?: { kind?: string };
+  idempotencyKey?: string;
   content?: string | TextBlock[];
 }
 
@@ -22,6 +23,8 @@ export interface ChatContext {
   agentId?: string;
   runId?: string;
   workspaceDir?: string;
+  /** What started the run, such as `user` or `heartbeat`. */
+  trigger?: string;
 }
 
 export interface ToolContext extends ChatContext {
@@ -52,13 +55,16 @@ export interface Tool {
 export interface ToolEvent {
   toolName: string;
   toolCallId?: string;
+  params?: unknown;
+  result?: { details?: { status?: unknown; pid?: unknown } };
 }
 
 export interface RunEvent {
   runId: string;
   sessionKey?: string;
   stream: string;
-  data: { phase?: string; toolCallId?: string; isError?: boolean };
+  isHeartbeat?: boolean;
+  data: { phase?: string; name?: string; toolCallId?: string; isError?: boolean };
 }
 
 type Hook<Event, Result = void, Context = ChatContext> = (
@@ -67,8 +73,12 @@ type Hook<Event, Result = void, Context = ChatContext> = (
 ) => Result | undefined | Promise<Result | undefined>;
 
 export interface Hooks {
-  message_received: Hook<{ content: string }, void, ChatContext & { channelId: string }>;
-  before_dispatch: Hook<object>;
+  message_received: Hook<
+    { content: string; messageId?: string; metadata?: { messageId?: string } },
+    void,
+    ChatContext & { channelId: string }
+  >;
+  before_dispatch: Hook<{ content?: string }>;
   before_reset: Hook<object>;
   session_start: Hook<object>;
   session_end: Hook<{ reason?: string }>;
@@ -106,11 +116,17 @@ export interface PluginApi {
     state: { resolveStateDir(): string };
     config: { current?(): HostConfig; loadConfig?(): HostConfig };
     events: { onAgentEvent(listener: (event: RunEvent) => void): unknown };
+    system?: { enqueueSystemEvent(text: string, chat: { sessionKey: string; agentId?: string }): unknown };
     agent?: {
       resolveAgentWorkspaceDir(config: HostConfig, agentId: string): string;
       session?: {
         getSessionEntry?(chat: { agentId?: string; sessionKey: string }): SessionEntry | undefined;
       };
+    };
+  };
+  session?: {
+    workflow?: {
+      enqueueNextTurnInjection?(note: { sessionKey: string; text: string }): Promise<{ enqueued: boolean }>;
     };
   };
   on<Name extends keyof Hooks>(name: Name, hook: Hooks[Name], options?: { timeoutMs?: number }): void;

@@ -3,11 +3,10 @@ import { readFile } from "node:fs/promises";
 import type { Chat } from "ws-ckpt";
 import { shared } from "./addon.ts";
 import { withAgent } from "./agent.ts";
-import { lastWorkspace, ownChat } from "./chats.ts";
+import { guarded, lastWorkspace, ownChat } from "./chats.ts";
 import { registerMethod } from "./gateway-method.ts";
 import type { PluginApi } from "./host.ts";
 import { agentIds, agentOf, currentConfig, type HostConfig } from "./host-config.ts";
-import { guardHost } from "./host-guard.ts";
 
 const ROOT = "/plugins/ws-ckpt";
 const FILES = new Map([
@@ -49,13 +48,9 @@ export function registerTimeline(api: PluginApi): void {
   registerMethod(api, "ws-ckpt.diff", "operator.read", ({ sessionKey, ...options }) =>
     withAgent(api, (core) => core.timelineDiff(namedChat(api, sessionKey), options)),
   );
-  registerMethod(api, "ws-ckpt.restore", "operator.admin", async ({ sessionKey, ...options }) => {
-    const chat = namedChat(api, sessionKey);
-    const keepHostRunning = guardHost(api, chat);
-    const restore = await withAgent(api, (core) => core.timelineRestore(chat, options));
-    if (restore.safety) keepHostRunning(restore.workspace);
-    return restore;
-  });
+  registerMethod(api, "ws-ckpt.restore", "operator.admin", ({ sessionKey, ...options }) =>
+    withAgent(api, (core) => core.timelineRestore(guarded(api, namedChat(api, sessionKey)), options)),
+  );
 
   api.on("gateway_start", ({ port }) => {
     listening.port = port;

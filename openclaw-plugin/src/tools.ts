@@ -4,10 +4,9 @@ import manifest from "../openclaw.plugin.json" with { type: "json" };
 import { hasFileTools } from "./access.ts";
 import { addon } from "./addon.ts";
 import { withAgent } from "./agent.ts";
-import { chatOf, known, notePlace, noteSession } from "./chats.ts";
+import { chatOf, guarded, known, notePlace, noteSession } from "./chats.ts";
 import type { PluginApi, Tool, ToolContext } from "./host.ts";
 import { currentConfig, resultCap } from "./host-config.ts";
-import { guardHost, MEMORY_NOTE } from "./host-guard.ts";
 import { timelineAddress } from "./timeline.ts";
 
 /** Kept free under the host's cap for the lines that are added here. */
@@ -33,10 +32,9 @@ function tool(api: PluginApi, spec: ToolSpec, context: ToolContext, fileTools: b
       const chat = chatOf(api, sessionKey, { agentId: context.agentId, runId: run?.id });
       const owner = context.senderIsOwner === true || (mayBeOwner(context) && fromWebchat);
       const access = { owner, fileTools, maxChars: resultCap(config, context) - OWN_LINES };
-      const keepHostRunning = spec.name === "ws-ckpt-rollback" ? guardHost(api, chat) : undefined;
-      const result = await withAgent(api, (core) => core.callTool(chat, spec.name, parameters, access));
+      const target = spec.name === "ws-ckpt-rollback" ? guarded(api, chat) : chat;
+      const result = await withAgent(api, (core) => core.callTool(target, spec.name, parameters, access));
       const lines = [result.text];
-      if (result.restored && keepHostRunning?.(result.workspace)) lines.push(MEMORY_NOTE);
       if (spec.name === "ws-ckpt-status" && owner) lines.push(`Timeline page: ${timelineAddress(config)}`);
       const details = result.isError ? { status: "error", code: result.code } : {};
       return { content: [{ type: "text", text: lines.join("\n") }], details };

@@ -1,12 +1,13 @@
 // Tells the core when chats and turns begin and end, and holds each tool call until the workspace is saved.
 // Which hooks fire depends on the release, the channel and an opt-in, so several say the same; the core takes repeats.
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Call } from "ws-ckpt";
 import { addon, shared } from "./addon.ts";
 import { agent, inBackground, warn, withAgent } from "./agent.ts";
-import { chatOf, chatRunning, known, noteSession, type Run } from "./chats.ts";
-import { type ChatContext, type PluginApi, type RunEvent, type ToolEvent, type ToolOutput, textOf } from "./host.ts";
+import { chatOf, chatRunning, known, noteSession, ownChat } from "./chats.ts";
+import { type ChatContext, type PluginApi, type RunEvent, type ToolEvent, textOf } from "./host.ts";
 import { currentConfig } from "./host-config.ts";
-import { mendWiped } from "./host-guard.ts";
+import { catchUp, noticeInNextPrompt, passOnNotices } from "./notices.ts";
 
 /** The most that the host allows. Its default of 15 s is too short for a large first snapshot. */
 const HOOK_LIMIT_MS = 600_000;
@@ -27,14 +28,9 @@ function takeTyped(stored: string): string | undefined {
   return typed;
 }
 
-function newRun(id: string): Run {
-  return { id, hooked: new Set(), unseenTools: false };
-}
-
 function begin(api: PluginApi, sessionKey: string, runId?: string): Promise<void> {
-  const { parent, words } = known(sessionKey);
-  if (parent) return Promise.resolve();
-  return inBackground(api, (core) => core.beginTurn(chatOf(api, sessionKey, { runId }), words));
+  const { run, prompt } = known(sessionKey);
+  return inBackground(api, (core) => core.beginTurn(chatOf(api, sessionKey, { runId }), run?.prompt ?? prompt));
 }
 
 function end(api: PluginApi, sessionKey: string, runId: string | undefined): Promise<void> {
@@ -42,68 +38,95 @@ function end(api: PluginApi, sessionKey: string, runId: string | undefined): Pro
   const { run } = chat;
   if (!run || (runId && runId !== run.id)) return Promise.resolve();
   chat.run = undefined;
-  const { unseenTools } = run;
-  return inBackground(api, (core) => core.endTurn(chatOf(api, sessionKey, { runId: run.id }), { unseenTools }));
+  if (chat.prompt === run.prompt) chat.prompt = undefined;
+  return inBackground(api, (core) => core.endTurn(chatOf(api, sessionKey, { runId: run.id })));
 }
 
-function onRunEvent(api: PluginApi, { runId, sessionKey: named, stream, data }: RunEvent): void {
+function onRunEvent(api: PluginApi, event: RunEvent): void {
+  const { runId, stream, data } = event;
   if (stream !== "lifecycle" && stream !== "tool") return;
-  const sessionKey = named ?? chatRunning(runId);
+  const sessionKey = event.sessionKey ?? chatRunning(runId);
   if (!sessionKey) return;
   const chat = known(sessionKey);
   if (stream === "tool") {
-    const { run } = chat;
-    if (run?.id !== runId || data.phase !== "result" || run.hooked.has(data.toolCallId)) return;
-    // A runtime that has hooks fires none for a call with bad arguments.
-    run.unseenTools ||= !data.isError || run.hooked.size === 0;
+    if (data.phase !== "result") return;
+    const call = { tool: data.name ?? "", id: data.toolCallId, hasFailed: data.isError === true };
+    void inBackground(api, (core) => core.toolReported(chatOf(api, sessionKey, { runId }), call));
   } else if (data.phase === "start" && chat.run?.id !== runId) {
-    chat.run = newRun(runId);
+    chat.run = { id: runId, prompt: event.isHeartbeat ? { text: "", byHost: true } : chat.prompt };
     void begin(api, sessionKey, runId);
   } else if (data.phase === "end" || data.phase === "error") {
     void end(api, sessionKey, runId);
   }
 }
 
+/** Newer releases refuse every turn in a workspace that looks wiped, and the chat could then not undo the wipe. */
+async function mendWiped(api: PluginApi, sessionKey: string): Promise<void> {
+  if (!api.runtime.agent) return;
+  const skipsBootstrap = currentConfig(api).agents?.defaults?.skipBootstrap === true;
+  await inBackground(api, (core) => core.mendWiped(ownChat(api, sessionKey).workspace, skipsBootstrap));
+}
+
 function followMessages(api: PluginApi): void {
-  api.on("message_received", ({ content }, { sessionKey, channelId }) => {
+  api.on("message_received", ({ content, messageId, metadata }, { sessionKey, channelId }) => {
     const isCommand = content.startsWith("/");
     if (!sessionKey) {
       if (channelId === "webchat" && content.trim() && !isCommand) unplacedWebchat.set(content.trim(), Date.now());
       return;
     }
     const chat = known(sessionKey);
-    chat.words = content;
+    chat.prompt = { text: content, id: (messageId ?? metadata?.messageId)?.toString() };
     // A command such as /new is no turn. Before a chat's first run, its workspace may not be set up yet.
     if (chat.place && !chat.run && !isCommand) void begin(api, sessionKey);
   });
 
-  api.on("before_dispatch", (_, { sessionKey }) => mendWiped(api, sessionKey));
+  api.on("before_dispatch", async ({ content }, { sessionKey }) => {
+    if (!sessionKey) return;
+    await mendWiped(api, sessionKey);
+    if (!content?.startsWith("/")) await noticeInNextPrompt(api, sessionKey).catch((error) => warn(api, error));
+  });
 
   // The transcript is the only source of the message in a turn that `openclaw agent` began.
   api.on("before_message_write", ({ message }, { sessionKey }) => {
     if (message.role !== "user" || !sessionKey) return;
     const chat = known(sessionKey);
     void mendWiped(api, sessionKey);
-    const typed = message.provenance || chat.parent ? undefined : takeTyped(textOf(message));
+    const typed = message.provenance ? undefined : takeTyped(textOf(message));
     chat.fromWebchat = typed !== undefined;
-    chat.words = typed ?? addon().userWords(textOf(message));
-    if (chat.run?.hooked.size === 0 && !chat.run.unseenTools) void begin(api, sessionKey, chat.run.id);
+    const run = chat.run?.hasCalledTool ? undefined : chat.run;
+    chat.prompt = {
+      text: typed ?? addon().userWords(textOf(message)),
+      id: message.idempotencyKey ?? chat.prompt?.id,
+      byHost:
+        message.provenance?.kind === "internal_system" ||
+        message.provenance?.kind === "inter_session" ||
+        run?.prompt?.byHost,
+    };
+    if (!run) return;
+    run.prompt = chat.prompt;
+    void begin(api, sessionKey, run.id);
   });
 }
 
 function followChats(api: PluginApi): void {
-  const compacted = shared("compacted", () => new Set<string | undefined>());
-  api.on("session_end", ({ reason }, { sessionKey }) => {
-    if (reason === "compaction") compacted.add(sessionKey);
+  api.on("session_end", ({ reason }, { sessionKey, agentId }) => {
+    if (reason !== "compaction" || !sessionKey) return;
+    return inBackground(api, (core) => core.compactChat(chatOf(api, sessionKey, { agentId })));
   });
   api.on("session_start", (_, { sessionKey, sessionId, agentId }) => {
-    if (!sessionKey || compacted.delete(sessionKey) || known(sessionKey).parent) return;
+    if (!sessionKey) return;
     noteSession(api, sessionKey, sessionId);
     return inBackground(api, (core) => core.resetChat(chatOf(api, sessionKey, { agentId })));
   });
   api.on("subagent_spawned", ({ childSessionKey }, { requesterSessionKey }) => {
-    if (requesterSessionKey) known(childSessionKey).parent = known(requesterSessionKey).parent ?? requesterSessionKey;
+    if (!requesterSessionKey) return;
+    return inBackground(api, (core) => core.subagentSpawned(chatOf(api, requesterSessionKey), childSessionKey));
   });
+}
+
+function callOf({ toolName, toolCallId, params, result }: ToolEvent): Call {
+  const { status, pid } = result?.details ?? {};
+  return { tool: toolName, id: toolCallId, arguments: params, result: { status, pid } };
 }
 
 /** Resolves once the tool may run, or with the reason why it must be tried again. */
@@ -111,13 +134,13 @@ async function protect(api: PluginApi, event: ToolEvent, context: ChatContext): 
   const { sessionKey = "unknown", runId } = context;
   const chat = known(sessionKey);
   // Once a turn has begun, the latest message may be one that waits for the next.
-  const call = { tool: event.toolName, id: event.toolCallId, message: chat.run?.id === runId ? undefined : chat.words };
-  if (runId && chat.run?.id !== runId) chat.run = newRun(runId);
-  chat.run?.hooked.add(event.toolCallId);
+  const prompt = chat.run?.id === runId ? undefined : chat.prompt;
+  if (runId && chat.run?.id !== runId) chat.run = { id: runId, prompt };
+  if (chat.run) chat.run.hasCalledTool = true;
   // Answer before the host's limit, which the user may have lowered: its own message does not say to retry.
   const limits = currentConfig(api).plugins?.entries?.["ws-ckpt"]?.hooks;
   const wait = Math.floor(0.9 * (limits?.timeouts?.before_tool_call ?? limits?.timeoutMs ?? HOOK_LIMIT_MS));
-  return withAgent(api, (core) => core.beforeTool(chatOf(api, sessionKey, context), call, wait));
+  return withAgent(api, (core) => core.beforeTool(chatOf(api, sessionKey, context), callOf(event), wait, prompt));
 }
 
 function followTools(api: PluginApi): void {
@@ -130,45 +153,22 @@ function followTools(api: PluginApi): void {
     },
     { timeoutMs: HOOK_LIMIT_MS },
   );
-  api.on("after_tool_call", ({ toolName, toolCallId }, context) => {
+  api.on("after_tool_call", (event, context) => {
     const chat = chatOf(api, context.sessionKey ?? "unknown", context);
-    return inBackground(api, (core) => core.afterTool(chat, { tool: toolName, id: toolCallId }));
-  });
-}
-
-/** Adds what the model has yet to be told, such as a failed snapshot, to a tool's result. */
-function withNotice<T extends ToolOutput>(api: PluginApi, output: T, { sessionKey }: ChatContext): T | undefined {
-  try {
-    const notice = sessionKey && agent(api).takeNotice(sessionKey);
-    return notice ? { ...output, content: [...output.content, { type: "text", text: notice }] } : undefined;
-  } catch (error) {
-    // The host would put an error in place of the tool's result.
-    return warn(api, error);
-  }
-}
-
-function passOnNotices(api: PluginApi): void {
-  api.registerAgentToolResultMiddleware?.(
-    (event, context) => {
-      const result = withNotice(api, event.result, context);
-      return result && { result };
-    },
-    { runtimes: ["openclaw"] },
-  );
-  // Without the middleware, the model reads the stored result in its next turn.
-  api.on("tool_result_persist", (event, context) => {
-    const message = withNotice(api, event.message, context);
-    return message && { message };
+    return inBackground(api, (core) => core.afterTool(chat, callOf(event)));
   });
 }
 
 function followConversation(api: PluginApi): void {
-  api.on("before_prompt_build", async ({ prompt }, { sessionKey, runId }) => {
+  api.on("before_prompt_build", async ({ prompt }, { sessionKey, runId, trigger }) => {
     if (!sessionKey) return;
     const chat = known(sessionKey);
+    // The user does not read the host's own turns, so a notice waits for the next of theirs.
+    if (trigger === "heartbeat" || trigger === "cron" || trigger === "memory") return;
+    await catchUp(api, sessionKey);
     if (!chat.prompted) {
       chat.prompted = true;
-      chat.words ??= addon().userWords(prompt);
+      chat.prompt ??= { text: addon().userWords(prompt) };
       await Promise.race([begin(api, sessionKey, runId), sleep(REFUSAL_WAIT_MS)]);
     }
     const notice = agent(api).takeNotice(sessionKey);

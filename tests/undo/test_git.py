@@ -196,6 +196,7 @@ def test_an_edit_that_only_the_age_of_the_index_reveals_still_shows(ws, reposito
         repository,
         """
         git config core.trustctime false
+        git ls-files -z | xargs -0 touch -h -t 201901010000; git update-index --really-refresh
         echo one > racy; touch -t 202001010000 racy; git add racy
         echo two > racy; touch -t 202001010000 racy .git/index
         """,

@@ -6,7 +6,19 @@ from ._native import History, Workspace, __version__
 # `typing` and `dataclasses` take longer to import than a checkpoint takes, and the command needs neither.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ._results import Change, InterruptedRestore, Removal, Restore, Settings, Skipped, Snapshot, Status, Verified
+    from ._results import (
+        Change,
+        InterruptedRestore,
+        PathInfo,
+        Removal,
+        Restore,
+        Settings,
+        Skipped,
+        Snapshot,
+        Status,
+        Verified,
+        Version,
+    )
 else:
 
     def __getattr__(name: str) -> object:
@@ -22,6 +34,7 @@ __all__ = [
     "Error",
     "History",
     "InterruptedRestore",
+    "PathInfo",
     "Removal",
     "Restore",
     "Settings",
@@ -29,6 +42,7 @@ __all__ = [
     "Snapshot",
     "Status",
     "Verified",
+    "Version",
     "Workspace",
     "__version__",
 ]

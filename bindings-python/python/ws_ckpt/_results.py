@@ -1,10 +1,7 @@
-"""What `Workspace` returns. A name that is not UTF-8 is spelled as `os.fsdecode` spells it."""
+"""What `Workspace` returns. Generated from `core/src/api/results.rs`; do not edit."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime, timezone
-from itertools import starmap
-from operator import itemgetter
+from datetime import datetime
 from typing import Any, Literal
 
 
@@ -13,13 +10,36 @@ class Skipped:
     """A path that a snapshot left out, or that a restore left alone."""
 
     path: str
-    reason: str
+    reason: Literal[
+        "ignored",
+        "cache",
+        "special",
+        "unreadable",
+        "too_large",
+        "too_deep",
+        "open_in_host",
+        "database_in_use",
+        "changed",
+        "occupied",
+        "mounted",
+        "in_use",
+        "derived",
+        "moved",
+        "remote",
+        "ref_format",
+        "new_work",
+        "internal",
+        "git",
+    ]
 
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
+    """How many paths a snapshot changed."""
+
     id: str
     parent: str | None
+    """The head that this snapshot was made on. It may have been deleted since."""
     created_at: datetime
     message: str | None
     metadata: dict[str, Any] | None
@@ -30,11 +50,13 @@ class Snapshot:
     renamed: int
     skipped: list[Skipped]
     warning: str | None
-    """What is missing and what to do about it, when the snapshot is incomplete."""
+    """What to tell the user when the snapshot is incomplete: what is missing, and what to do about it."""
 
 
 @dataclass(frozen=True, slots=True)
 class Change:
+    """One path that differs. A folder is listed only when it is empty, or its own mode or owner changed."""
+
     path: str
     kind: Literal["added", "modified", "removed", "renamed"]
     old_path: str | None
@@ -44,33 +66,77 @@ class Change:
 
 @dataclass(frozen=True, slots=True)
 class Restore:
+    """What a rollback, an undo or a redo did, or in a preview what it would do."""
+
     target: str
+    """The snapshot that was restored or undone. For a redo, the target of the restore that was taken back."""
     changes: list[Change]
     kept: list[Skipped]
-    safety: str | None
-    """The snapshot of the state before the restore. A preview has none."""
+    """The paths that exist and were left alone."""
     merged: list[str]
     """The changed files in which later edits were kept."""
     lost: list[Skipped]
-    """What is gone and is in no snapshot."""
+    """What is gone and is in no snapshot, with the reason why it was not saved."""
     conflicts: list[str]
-    """The paths that could not be merged, and were kept or overwritten as asked."""
+    """The paths that could not be merged, and were kept or overwritten as the caller asked."""
     plan: str
     """A token for exactly these changes. Give a preview's as `expect`."""
+    safety: str | None
+    """The snapshot of the state before the restore. A preview has none."""
+
+
+@dataclass(frozen=True, slots=True)
+class Version:
+    """One change in a path's history."""
+
+    snapshot: Snapshot
+    """The snapshot that has this version. For a removal, the first one without it."""
+    change: Change
+
+
+@dataclass(frozen=True, slots=True)
+class PathInfo:
+    """A file, link or folder of a snapshot."""
+
+    path: str
+    kind: Literal["file", "link", "folder", "left_out"]
+    size: int | None
+    """In bytes, for a file or a link."""
+    mode: int | None
+    """The permission bits."""
+    reason: (
+        Literal[
+            "ignored",
+            "cache",
+            "special",
+            "unreadable",
+            "too_large",
+            "too_deep",
+            "open_in_host",
+            "database_in_use",
+            "changed",
+            "occupied",
+            "mounted",
+            "in_use",
+            "derived",
+            "moved",
+            "remote",
+            "ref_format",
+            "new_work",
+            "internal",
+            "git",
+        ]
+        | None
+    )
+    """Why it was left out, if it was."""
 
 
 @dataclass(frozen=True, slots=True)
 class Removal:
+    """What `delete` or `cleanup` removed."""
+
     deleted: list[str]
     freed_bytes: int
-
-
-@dataclass(frozen=True, slots=True)
-class Settings:
-    auto_cleanup: bool
-    max_snapshots: int | None
-    max_age: str | None
-    max_store_size: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,15 +146,28 @@ class InterruptedRestore:
 
 
 @dataclass(frozen=True, slots=True)
+class Settings:
+    """The settings in force."""
+
+    auto_cleanup: bool
+    """Whether checkpoints apply the two rules below. False when neither is set."""
+    max_snapshots: int | None
+    max_age: str | None
+    max_store_size: int
+
+
+@dataclass(frozen=True, slots=True)
 class Status:
     workspace: str
     workspace_exists: bool
+    """False when the folder has moved or gone."""
     store: str
     snapshots: int
     head: str | None
     store_bytes: int
     disk_free_bytes: int
     skipped: list[Skipped]
+    """What head left out."""
     scan: Literal["watcher", "walk"]
     scan_reason: str
     interrupted_restore: InterruptedRestore | None
@@ -98,36 +177,23 @@ class Status:
 
 @dataclass(frozen=True, slots=True)
 class Verified:
+    """A store found whole. Damage is a `corrupt` error that names the snapshots and paths hit."""
+
     snapshots: int
     objects: int
     bytes: int
 
 
-def _timestamp(text: str) -> datetime:
-    # Before Python 3.11, fromisoformat takes neither "Z" nor nanoseconds.
-    seconds, _, fraction = text.removesuffix("Z").partition(".")
-    return datetime.fromisoformat(f"{seconds}.{fraction:0<6.6}").replace(tzinfo=timezone.utc)
-
-
-_FIELD_BUILDERS: dict[str, Callable[[Any], object]] = {
-    "changes": lambda data: build("Change", data),
-    "created_at": _timestamp,
-    "interrupted_restore": lambda data: build("InterruptedRestore", data),
-    "kept": lambda data: build("Skipped", data),
-    "lost": lambda data: build("Skipped", data),
-    "settings": lambda data: build("Settings", data),
-    "skipped": lambda data: build("Skipped", data),
-}
-
-
-def build(class_name: str, data: dict[str, Any] | list[dict[str, Any]] | None) -> object:
-    """Turns the core's JSON form of a result, or of a list of them, into instances."""
-    if data is None:
-        return None
-    # A list can have an item for each file, so the fields are worked out once for all.
-    cls, items = globals()[class_name], data if isinstance(data, list) else [data]
-    for field in _FIELD_BUILDERS.keys() & cls.__match_args__:
-        for item in items:
-            item[field] = _FIELD_BUILDERS[field](item[field])
-    built = list(starmap(cls, map(itemgetter(*cls.__match_args__), items)))
-    return built if isinstance(data, list) else built[0]
+# The fields whose JSON has to be turned into another type.
+NESTED: list[tuple[type, str, type]] = [
+    (Snapshot, "created_at", datetime),
+    (Snapshot, "skipped", Skipped),
+    (Restore, "changes", Change),
+    (Restore, "kept", Skipped),
+    (Restore, "lost", Skipped),
+    (Version, "snapshot", Snapshot),
+    (Version, "change", Change),
+    (Status, "skipped", Skipped),
+    (Status, "interrupted_restore", InterruptedRestore),
+    (Status, "settings", Settings),
+]

@@ -1,14 +1,14 @@
 //! Trouble told without files' names, for chats that may not be allowed to see them. A hook cannot tell who will read.
 
-use crate::error::{Error, ErrorCode};
-use crate::report::Snapshot;
+use crate::api::Snapshot;
+use crate::api::error::{Error, ErrorCode};
 use crate::wording::count;
 
 const WHO_KNOWS: &str = "ws-ckpt-status gives the owner the details.";
 
 /// What a snapshot is missing.
 #[derive(Debug)]
-pub(super) struct Shortfall {
+pub(crate) struct Shortfall {
     pub named: String,
     pub nameless: String,
 }
@@ -25,7 +25,7 @@ impl Shortfall {
 }
 
 /// Keeps the message only for the codes that tell of the request or the settings.
-pub(super) fn nameless(error: &Error) -> Error {
+pub(crate) fn nameless(error: &Error) -> Error {
     let cause = match error.code() {
         ErrorCode::StoreFull => "the store is at its max_store_size, or its disk is nearly full",
         ErrorCode::Io => "a file or the store could not be read or written",

@@ -1,286 +1,374 @@
-//! The hooks: each queues one step, and turns what goes wrong into a log line, a status and a word to the model.
+//! The hooks. Each turns what a host reports into events, and queues them with the look that they call for.
 
-use jiff::Timestamp;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::{Duration, Instant};
 
-use super::chat::{Call, Chat, Level, TurnEnd};
-use super::discretion::{Shortfall, nameless};
-use super::lane::{Desk, Lane, Pending};
-use super::switches::{Source, Switches};
-use super::tools::Tool;
-use super::turns::{CallName, Report, Step, Who};
-use super::{Agent, check_local};
-use crate::error::{Context, Error, ErrorCode, Result};
-use crate::workspace::{TROUBLE, Workspace};
+use super::steps::Reading;
+use super::{Agent, Who, check_local};
+use crate::api::chat::{Call, Chat, Level, Prompt};
+use crate::api::error::{Error, ErrorCode, Result};
+use crate::chats::Ledger;
+use crate::hosts::settings::{Source, Switches};
+use crate::sys::Pending;
+use crate::turns::{Event, Message, Progress, Starter};
+use crate::workspace::Workspace;
 
-impl Call {
-    fn key(&self) -> String {
-        format!("{} {}", self.tool, self.id.as_deref().unwrap_or_default())
+/// Some calls never report their end.
+const MAX_OPEN_CALLS: usize = 256;
+const POLL: Duration = Duration::from_millis(50);
+const RETRY: &str =
+    "ws-ckpt is still saving the workspace, so this call was not run and nothing was changed. Retry the same call.";
+
+/// Holds a tool call back until the workspace is saved.
+#[must_use]
+pub struct Gate {
+    saved: Pending<()>,
+    give_up: Option<Box<dyn FnOnce() + Send>>,
+}
+
+impl Gate {
+    /// Gives `None` once the tool may run, or else the reason to block it: `limit` has passed, `keep_waiting` said no,
+    /// or another process holds the store. The snapshot goes on, for the call's next try.
+    pub fn wait(mut self, limit: Duration, mut keep_waiting: impl FnMut() -> bool) -> Option<String> {
+        let start = Instant::now();
+        loop {
+            match self.saved.wait_for(limit.saturating_sub(start.elapsed()).min(POLL)) {
+                Some(Ok(())) => return None,
+                None if start.elapsed() < limit && keep_waiting() => {}
+                _ => break,
+            }
+        }
+        self.give_up.into_iter().for_each(|give_up| give_up());
+        Some(RETRY.to_owned())
     }
 }
 
-/// What a hook is for, as far as its failure goes.
-#[derive(Clone, PartialEq, Eq)]
-enum Moment {
-    /// The host may not have made the workspace yet.
-    BeforeModel,
-    /// A failure leaves the tool to run unrecorded.
-    BeforeTool,
-    /// A failure must not leave the call running.
-    AfterTool(CallName),
-    Other,
+/// Where a chat's hooks go.
+enum Route {
+    On(Workspace),
+    /// Automatic snapshots are off. A store that exists is still kept up to date on the chat.
+    Off(Option<Workspace>),
+    Broken(Error),
 }
 
 impl Agent {
     /// Takes the chat's baseline, if it has none.
     pub fn start_chat(&self, chat: &Chat) -> Pending<()> {
-        self.hook(self.who(chat, None).0, Moment::BeforeModel, |step| step.start_chat()).0
+        self.hook(
+            self.who(chat),
+            |ledger| if ledger.state.chat.baseline.is_none() { look_if_there(ledger) } else { Ok(()) },
+        )
     }
 
     /// A new chat begins under the same key.
     pub fn reset_chat(&self, chat: &Chat) -> Pending<()> {
-        {
-            let mut memory = self.memory();
-            let known = memory.chat(&chat.session);
-            (known.reset_at, known.turn, known.run) = (Some(Timestamp::now()), 0, None);
-            known.told.clear();
-        }
-        let who = self.who(chat, None).0;
-        match self.switches(chat) {
-            Ok(Switches { auto_checkpoint: (false, _), workspace }) => self.note(&workspace.0, who, |_| Ok(())),
-            _ => self.hook(who, Moment::BeforeModel, |step| step.resume_after_reset()).0,
-        }
+        let who = self.who(&Chat { session_id: None, ..chat.clone() });
+        let (Ok(options), None) = (&self.0.options, &who.subagent) else { return Pending::ready(Ok(())) };
+        let mut memory = self.memory();
+        let known = memory.chat(&chat.session);
+        (known.turn, known.run) = (0, None);
+        drop(memory);
+        self.forget_told(&chat.session);
+        let event = Event::Reset { at: options.clock.now(), run: chat.run.clone() };
+        // The baseline waits for the new chat's first turn, which may be here already.
+        self.record(self.route(&who), who, event, |ledger| match &ledger.state.chat {
+            chat if chat.next.is_some() && chat.baseline.is_none() => look_if_there(ledger),
+            _ => Ok(()),
+        })
     }
 
-    /// Saves the user's own edits. It need not be waited for: the turn's first tool call will.
-    pub fn begin_turn(&self, chat: &Chat, message: Option<&str>) -> Pending<()> {
-        if chat.helper {
+    /// The host ended the chat's session to compact it, so the next new session is no new chat.
+    pub fn compact_chat(&self, chat: &Chat) -> Pending<()> {
+        let who = self.who(chat);
+        self.record(self.route(&who), who, Event::Compacting, |_| Ok(()))
+    }
+
+    /// From now on the tool calls of the chat `subagent` join the turn of `chat` that is in progress.
+    pub fn subagent_spawned(&self, chat: &Chat, subagent: &str) -> Pending<()> {
+        let who = self.who(chat);
+        self.0.mailboxes.update(subagent, |mailbox| mailbox.parent = Some(who.chat.session.clone()));
+        let event = Event::SubagentJoined { key: subagent.to_owned(), by: who.subagent.clone() };
+        self.hook(who, |ledger| ledger.apply(event))
+    }
+
+    /// Saves the user's own edits. It need not be waited for: the turn's first step that may write will.
+    pub fn begin_turn(&self, chat: &Chat, prompt: Option<&Prompt>) -> Pending<()> {
+        let who = self.who(chat);
+        if who.subagent.is_some() {
             return Pending::ready(Ok(()));
         }
-        let (who, has_message) = self.who(chat, message);
+        let (agent, event) =
+            (self.clone(), Event::TurnAnnounced { run: chat.run.clone(), message: self.message(&who, prompt) });
         self.memory().chat(&chat.session).count_turn(chat.run.as_ref());
-        self.hook(who, Moment::BeforeModel, move |step| step.begin_turn(has_message)).0
+        self.hook(who, move |ledger| {
+            ledger.apply(event)?;
+            agent.tell_restores(ledger)?;
+            // A look would cut a running step's work in two, for nothing.
+            if ledger.has_running_step(|_, _| true) && ledger.state.chat.baseline.is_some() {
+                Ok(())
+            } else {
+                look_if_there(ledger)
+            }
+        })
     }
 
-    /// The tool must not run before this is done. If it fails, because another process holds the store, or
-    /// if the host cannot wait any longer, the plugin calls [`Agent::give_up`].
-    pub fn before_tool(&self, chat: &Chat, call: &Call) -> Pending<()> {
-        let (who, has_message) = self.who(chat, call.message.as_deref());
-        // Ours wait in the same queue.
-        if Tool::named(&call.tool).is_some() {
-            return Pending::ready(Ok(()));
+    /// The tool must wait at the gate. One that only reads passes at once.
+    pub fn before_tool(&self, chat: &Chat, call: &Call) -> Gate {
+        let who = self.who(chat);
+        let (reading, entered) =
+            (Reading::of(self.0.host, &who, call), entering(&who, self.message(&who, call.prompt.as_ref())));
+        if !reading.may_write() {
+            let (agent, step) = (self.clone(), reading.step(&who, None));
+            let saved = self.hook(who, move |ledger| {
+                entered.into_iter().chain([Event::StepBegan(step)]).try_for_each(|event| ledger.apply(event))?;
+                agent.tell_restores(ledger)
+            });
+            return Gate { saved: if reading.runs_ws_ckpt { saved } else { Pending::ready(Ok(())) }, give_up: None };
         }
-        let key = call.key();
-        let (pending, lane) = self.hook(who, Moment::BeforeTool, move |step| step.before_tool(key, has_message));
-        self.memory().chat(&chat.session).calls.extend(lane.map(|lane| (call.key(), lane)));
-        pending
-    }
+        let unwatched =
+            Vec::from_iter(entered.clone().into_iter().chain([Event::StepUnwatched(reading.step(&who, None))]));
+        let workspace = match self.route(&who) {
+            Route::On(workspace) => workspace,
+            route => {
+                drop(self.record_all(route, who, unwatched, |_| Ok(())));
+                return Gate { saved: Pending::ready(Ok(())), give_up: None };
+            }
+        };
+        let mut memory = self.memory();
+        let calls = &mut memory.chat(&chat.session).calls;
+        calls.drain(..calls.len().saturating_sub(MAX_OPEN_CALLS));
+        calls.push((reading.call.clone(), workspace.path().into()));
+        drop(memory);
 
-    /// The call will not run after all. Returns what to tell the model.
-    pub fn give_up(&self, chat: &Chat, call: &Call) -> String {
-        drop(self.after_tool(chat, call));
-        "ws-ckpt is still saving the workspace, so this call was not run and nothing was changed. Retry the same call."
-            .to_owned()
+        let is_given_up = Arc::new(AtomicBool::new(false));
+        let (agent, flag, chat, call) = (self.clone(), is_given_up.clone(), chat.clone(), call.clone());
+        let give_up = move || {
+            flag.store(true, SeqCst);
+            // The step may have begun just now.
+            drop(agent.after_tool(&chat, &call));
+        };
+        let (agent, teller, owner) = (self.clone(), self.clone(), who.clone());
+        let begin = move |ledger: &mut Ledger| {
+            entered.into_iter().try_for_each(|event| ledger.apply(event))?;
+            let looked = teller.tell_restores(ledger).and_then(|()| ledger.look());
+            if !is_given_up.load(SeqCst) {
+                let step = reading.step(&owner, Some(&ledger.session.place.root));
+                ledger.apply(if looked.is_ok() { Event::StepBegan(step) } else { Event::StepUnwatched(step) })?;
+            }
+            looked
+        };
+        let saved = workspace.enqueue(move |workspace| match agent.visit_to_save(workspace, &who, begin) {
+            Err(error) if error.code() == ErrorCode::Busy => Err(error),
+            Err(_) => {
+                agent.postpone(&who, &unwatched);
+                Ok(())
+            }
+            Ok(_) => Ok(()),
+        });
+        Gate { saved, give_up: Some(Box::new(give_up)) }
     }
 
     /// Saves what the call did.
     pub fn after_tool(&self, chat: &Chat, call: &Call) -> Pending<()> {
-        let (who, key) = (self.who(chat, None).0, call.key());
+        let who = self.who(chat);
+        let reading = Reading::of(self.0.host, &who, call);
         let mut memory = self.memory();
         let calls = &mut memory.chat(&chat.session).calls;
-        let lane = calls.iter().rposition(|open| open.0 == key).map(|at| calls.remove(at).1);
-        // Some calls never report their end.
-        calls.drain(..calls.len().saturating_sub(256));
+        let began_in = calls.iter().rposition(|open| open.0 == reading.call).map(|at| calls.remove(at).1);
         drop(memory);
-        let name = CallName { session: chat.session.clone(), helper: chat.helper, key };
-        let moment = Moment::AfterTool(name.clone());
-        let step = move |step: &mut Step| step.after_tool(&name);
-        match lane {
-            Some(lane) => self.queue(&lane, who, moment, false, step),
-            None if Tool::named(&call.tool).is_some() => Pending::ready(Ok(())),
-            // Another copy of the plugin may have seen it begin.
-            None => self.hook(who, moment, step).0,
-        }
-    }
-
-    pub fn end_turn(&self, chat: &Chat, end: &TurnEnd) -> Pending<()> {
-        if chat.helper {
-            return Pending::ready(Ok(()));
-        }
-        let unseen = end.unseen_tools;
-        self.hook(self.who(chat, None).0, Moment::Other, move |step| step.end_turn(unseen)).0
-    }
-
-    /// Queues `job`, if automatic snapshots are on, and returns the lane that it went to.
-    fn hook(
-        &self,
-        who: Who,
-        moment: Moment,
-        job: impl FnOnce(&mut Step) -> Result<()> + Send + 'static,
-    ) -> (Pending<()>, Option<Lane>) {
-        let found = match self.switches(&who.chat) {
-            Ok(Switches { auto_checkpoint: (false, _), workspace }) if moment == Moment::BeforeTool => {
-                return (self.note(&workspace.0, who, |step| step.note_unwatched()), None);
-            }
-            Ok(Switches { auto_checkpoint: (false, _), .. }) => return (Pending::ready(Ok(())), None),
-            Ok(Switches { workspace: (folder, source), .. }) => {
-                check_local(&who.chat).and_then(|()| Ok((self.lane(&folder)?, source != Source::Default)))
-            }
-            Err(error) => Err(error),
+        let workspace = match began_in.map_or_else(|| self.route(&who), |folder| self.route_to(&folder, false)) {
+            Route::On(workspace) if reading.may_write() || reading.runs_ws_ckpt => workspace,
+            _ => return Pending::ready(Ok(())),
         };
-        match found {
-            Ok((lane, is_configured)) => (self.queue(&lane, who, moment, is_configured, job), Some(lane)),
-            Err(error) => {
-                self.memory().chat(&who.chat.session).unwatched |= moment == Moment::BeforeTool;
-                self.tell_failure(&who, &error, true);
-                (Pending::ready(Ok(())), None)
+        let (subagent, call, has_host_id) = (who.subagent.clone(), reading.call.clone(), reading.has_host_id);
+        let ended = move |scope, job| Event::StepEnded {
+            subagent: subagent.clone(),
+            call: call.clone(),
+            has_host_id,
+            scope,
+            job,
+        };
+        let (agent, owner, overdue) = (self.clone(), who.clone(), [ended(None, None), Event::LookFailed]);
+        let end = move |ledger: &mut Ledger| {
+            if reading.runs_ws_ckpt {
+                ledger.take_unseen_restores()?;
             }
-        }
-    }
-
-    fn queue(
-        &self,
-        lane: &Lane,
-        who: Who,
-        moment: Moment,
-        create: bool,
-        job: impl FnOnce(&mut Step) -> Result<()> + Send + 'static,
-    ) -> Pending<()> {
-        let agent = self.clone();
-        lane.push(move |desk| {
-            let workspace = desk.workspace_or_new(create);
-            if moment != Moment::BeforeTool && !desk.folder.exists() {
-                if let Moment::AfterTool(call) = moment {
-                    desk.note_end(call, who, true);
-                }
+            let Some(at) = ledger
+                .state
+                .running_step(owner.subagent.as_ref(), &reading.call, has_host_id)
+                .filter(|_| reading.may_write())
+            else {
                 return Ok(());
-            }
-            match agent.step(desk, workspace.clone(), &who, job) {
-                Err(error) if moment == Moment::BeforeTool && error.code() == ErrorCode::Busy => return Err(error),
-                Err(_) if moment == Moment::BeforeTool => {
-                    let session = who.chat.session.clone();
-                    let note =
-                        move |session: &mut crate::workspace::Session| Step::run(session, &who, Step::note_unwatched);
-                    if workspace.and_then(|workspace| workspace.with_existing(note)).is_err() {
-                        agent.memory().chat(&session).unwatched = true;
-                    }
-                }
-                Err(error) => {
-                    if let Moment::AfterTool(call) = moment {
-                        desk.note_end(call, who, error.code() != ErrorCode::Busy);
-                    }
-                }
-                Ok(()) => {}
+            };
+            let root = &ledger.session.place.root;
+            let job = reading.job(ledger.state.activity.steps[at].last_pid, root, ledger.now());
+            ledger.apply(ended(reading.written(&owner, root), job))?;
+            ledger.look()
+        };
+        workspace.enqueue(move |workspace| {
+            if agent.visit_to_save(workspace, &who, end).is_err() {
+                agent.postpone(&who, &overdue);
             }
             Ok(())
         })
     }
 
-    /// While automatic snapshots are off: keeps a store that exists up to date on the chat, and creates none.
-    fn note(
-        &self,
-        folder: &std::path::Path,
-        who: Who,
-        job: impl FnOnce(&mut Step) -> Result<()> + Send + 'static,
-    ) -> Pending<()> {
-        if let Ok(lane) = self.lane(folder) {
-            drop(lane.push(|desk| desk.workspace()?.with_existing(move |session| Step::run(session, &who, job))));
+    /// The host's own record of a call that is over. If the call fired no hook, all that changes from the last look to
+    /// the end of the turn is the turn's work.
+    pub fn tool_reported(&self, chat: &Chat, call: &Call) -> Pending<()> {
+        let who = self.who(chat);
+        let reading = Reading::of(self.0.host, &who, call);
+        if !reading.may_write() || who.subagent.is_some() {
+            return Pending::ready(Ok(()));
         }
-        Pending::ready(Ok(()))
+        let event =
+            Event::StepReported { step: reading.step(&who, None), run: chat.run.clone(), has_failed: call.has_failed };
+        self.hook(who, |ledger| ledger.apply(event))
     }
 
-    /// Runs one automatic step, and tells of what it did or why it failed.
-    pub(super) fn step(
-        &self,
-        desk: &mut Desk,
-        workspace: Result<Workspace>,
-        who: &Who,
-        job: impl FnOnce(&mut Step) -> Result<()> + Send + 'static,
-    ) -> Result<()> {
-        let owned = Who { ended: desk.ended.clone(), ..who.clone() };
-        let outcome = workspace.clone().and_then(|workspace| {
-            workspace.with_session(move |session| {
-                let job = |step: &mut Step| job(step).map(|()| step.is_incomplete() && step.is_news(INCOMPLETE));
-                let (is_news, report) = Step::run(session, &owned, job)?;
-                if report.saved && session.has_note(TROUBLE)? {
-                    session.remove_note(TROUBLE);
-                }
-                Ok((is_news, report))
-            })
-        });
-        let error = match outcome {
-            Ok((is_news, report)) => {
-                desk.ended.clear();
-                desk.trouble.take_if(|_| report.saved);
-                self.tell_success(who, report, is_news);
-                return Ok(());
-            }
-            Err(error) => error,
-        };
-        let trouble = format!("The last automatic snapshot failed: {}.", error.message().trim_end_matches('.'));
-        let (owned, kind, text) = (who.clone(), error.code().as_str(), trouble.clone());
-        let remembered = workspace.ok().filter(|_| error.code() != ErrorCode::Busy).and_then(|workspace| {
-            let remember = move |session: &mut crate::workspace::Session| {
-                session.set_note(TROUBLE, &text)?;
-                Step::run(session, &owned, |step| Ok(step.is_news(kind)))
+    pub fn end_turn(&self, chat: &Chat) -> Pending<()> {
+        let (agent, who) = (self.clone(), self.who(chat));
+        let event = Event::TurnEnded { run: who.chat.run.clone(), subagent: who.subagent.clone() };
+        self.hook(who, move |ledger| {
+            let open_turns = |ledger: &Ledger| {
+                let chat = &ledger.state.chat;
+                Vec::from_iter(
+                    chat.current.iter().chain(&chat.next).filter(|turn| !turn.has_ended).map(|turn| turn.serial),
+                )
             };
-            workspace.with_existing(remember).ok().flatten()
+            let mut ended = open_turns(ledger);
+            ledger.apply(event)?;
+            if ledger.state.activity.steps.iter().any(|step| step.progress != Progress::Running) {
+                ledger.look()?;
+            }
+            let (state, still_open) = (&ledger.state, open_turns(ledger));
+            ended.retain(|serial| {
+                !still_open.contains(serial)
+                    && state.records.get(&state.turn_id(*serial)).is_none_or(|record| record.parts.is_empty())
+            });
+            for number in ended.iter().map(|serial| serial.saturating_sub(state.chat.earlier)) {
+                agent.memory().say(Level::Info, &format!("Turn {number} snapshot skipped: no tool changed a file"));
+            }
+            Ok(())
+        })
+    }
+
+    /// Saves what is due before one of our own tools runs. It runs on the workspace's thread.
+    pub(crate) fn prepare_own_tool(&self, workspace: &Workspace, who: &Who) {
+        let (agent, entered) = (self.clone(), entering(who, None));
+        let _ = self.visit_to_save(workspace, who, move |ledger| {
+            entered.into_iter().try_for_each(|event| ledger.apply(event))?;
+            agent.tell_restores(ledger)?;
+            let activity = &ledger.state.activity;
+            let is_due =
+                ledger.state.chat.baseline.is_none() || !(activity.steps.is_empty() && activity.jobs.is_empty());
+            if is_due { look_if_there(ledger) } else { Ok(()) }
         });
-        desk.trouble = Some(trouble);
-        self.tell_failure(who, &error, remembered.is_none_or(|found| found.0));
-        Err(error)
     }
 
-    fn tell_success(&self, who: &Who, report: Report, is_news: bool) {
-        let (mut memory, session) = (self.memory(), &who.chat.session);
-        memory.chat(session).turn = report.turn;
-        memory.chat(session).unwatched &= !who.unwatched;
-        report.log.iter().for_each(|line| memory.say(Level::Info, line));
-        let Some(Shortfall { named, nameless }) = report.shortfall else { return };
-        memory.warn(session, format!("Turn {} snapshot is incomplete. {named}", report.turn));
-        if is_news {
-            let notice = format!("[ws-ckpt] Snapshots of this workspace are incomplete. {nameless} Tell the user.");
-            memory.chat(session).notices.push(notice);
+    /// In the middle of a turn, snapshots were switched on or moved to this workspace.
+    pub(crate) fn switch_on(&self, workspace: &Workspace, who: &Who) -> Pending<()> {
+        let message = self.memory().chat(&who.chat.session).message.clone();
+        let (agent, who, entered) = (self.clone(), who.clone(), entering(who, message));
+        workspace.enqueue(move |workspace| {
+            agent.visit_to_save(workspace, &who, |ledger| {
+                entered.into_iter().try_for_each(|event| ledger.apply(event)).and_then(|()| ledger.look_afresh())
+            })?
+        })
+    }
+
+    fn message(&self, who: &Who, prompt: Option<&Prompt>) -> Option<Message> {
+        let (Prompt { text, id, by_host }, host) = (prompt.filter(|_| who.subagent.is_none())?, self.0.host);
+        let starter =
+            if *by_host || host.is_own_prompt(&who.chat.session, text) { Starter::Host } else { Starter::Person };
+        let message = Message {
+            text: host.excerpt(text).or_else(|| by_host.then(|| format!("started by {}", host.name())))?,
+            id: id.clone(),
+            starter,
+        };
+        self.memory().chat(&who.chat.session).message = Some(message.clone());
+        Some(message)
+    }
+
+    fn route(&self, who: &Who) -> Route {
+        match self.switches(&who.chat) {
+            Ok(Switches { auto_checkpoint: (false, _), workspace }) => {
+                Route::Off(self.workspace(&workspace.0, false).ok())
+            }
+            Ok(Switches { workspace: (folder, source), .. }) => check_local(&who.chat)
+                .map_or_else(Route::Broken, |()| self.route_to(&folder, source != Source::Default)),
+            Err(error) => Route::Broken(error),
         }
     }
 
-    fn tell_failure(&self, who: &Who, error: &Error, is_news: bool) {
-        let (mut memory, session) = (self.memory(), &who.chat.session);
-        let message = error.message();
-        let (known, cause) = (memory.chat(session), message.trim_end_matches('.'));
-        if is_news && !known.told.contains(&error.code().as_str()) {
-            known.told.push(error.code().as_str());
-            known.notices.push(format!(
-                "[ws-ckpt] The automatic snapshot failed, so file changes in this chat may not be undoable: {}. \
-                 Tell the user.",
-                nameless(error).message().trim_end_matches('.')
-            ));
-        }
-        let line = format!("Turn {} snapshot failed: {cause}", known.turn);
-        memory.warn(session, line);
+    fn route_to(&self, folder: &Path, create: bool) -> Route {
+        self.workspace(folder, create).map_or_else(Route::Broken, Route::On)
+    }
+
+    /// Queues `job`, if automatic snapshots are on.
+    fn hook(&self, who: Who, job: impl FnOnce(&mut Ledger) -> Result<()> + Send + 'static) -> Pending<()> {
+        self.record_all(self.route(&who), who, Vec::new(), job)
+    }
+
+    fn record(
+        &self,
+        route: Route,
+        who: Who,
+        event: Event,
+        job: impl FnOnce(&mut Ledger) -> Result<()> + Send + 'static,
+    ) -> Pending<()> {
+        self.record_all(route, who, vec![event], job)
+    }
+
+    /// Queues `events`, which must reach the store even while snapshots are off or failing, and then as `hook` does.
+    fn record_all(
+        &self,
+        route: Route,
+        who: Who,
+        events: Vec<Event>,
+        job: impl FnOnce(&mut Ledger) -> Result<()> + Send + 'static,
+    ) -> Pending<()> {
+        let (workspace, is_on) = match route {
+            Route::On(workspace) => (workspace, true),
+            Route::Off(Some(workspace)) if !events.is_empty() => (workspace, false),
+            Route::Off(_) => return Pending::ready(Ok(())),
+            Route::Broken(error) => {
+                // A folder that is refused or missing has no store to catch up.
+                if !matches!(error.code(), ErrorCode::Refused | ErrorCode::NotFound) {
+                    self.postpone(&who, &events);
+                }
+                // The host may not have made the workspace yet.
+                let has_step = events.iter().any(|event| matches!(event, Event::StepUnwatched(_)));
+                if has_step || error.code() != ErrorCode::NotFound {
+                    self.tell_failure(&who, &error);
+                }
+                return Pending::ready(Ok(()));
+            }
+        };
+        let (agent, due) = (self.clone(), events.clone());
+        let apply = |ledger: &mut Ledger| due.into_iter().try_for_each(|event| ledger.apply(event));
+        workspace.enqueue(move |workspace| {
+            let is_recorded = match is_on {
+                true => agent.visit_to_save(workspace, &who, |ledger| apply(ledger).and_then(|()| job(ledger))).is_ok(),
+                false => agent.visit(workspace, &who, false, apply).is_ok(),
+            };
+            if !is_recorded {
+                agent.postpone(&who, &events);
+            }
+            Ok(())
+        })
     }
 }
 
-const INCOMPLETE: &str = "incomplete";
+/// A subagent's calls join the turn that started it, and open none.
+fn entering(who: &Who, message: Option<Message>) -> Option<Event> {
+    who.subagent.is_none().then(|| Event::TurnEntered { run: who.chat.run.clone(), message })
+}
 
-impl Desk {
-    /// A call is over, though its work is not saved. The store learns that now if it can, or else with the next step.
-    fn note_end(&mut self, call: CallName, who: Who, is_store_free: bool) {
-        self.ended.push(call);
-        let who = Who { ended: self.ended.clone(), ..who };
-        let note = move |session: &mut crate::workspace::Session| Step::run(session, &who, |_| Ok(()));
-        if is_store_free && self.workspace().and_then(|workspace| workspace.with_existing(note)).is_ok() {
-            self.ended.clear();
-        }
-    }
-
-    /// With `create`, makes the folder if neither it nor a store of it exists.
-    pub(super) fn workspace_or_new(&mut self, create: bool) -> Result<Workspace> {
-        match self.workspace() {
-            Err(error) if create && error.code() == ErrorCode::NotFound => {
-                std::fs::create_dir_all(&self.folder).context(|| format!("create {}", self.folder.display()))?;
-                self.workspace()
-            }
-            opened => opened,
-        }
-    }
+/// Between steps a missing folder is no failure: the host may make it yet, or it may be a volume that is not mounted.
+fn look_if_there(ledger: &mut Ledger) -> Result<()> {
+    let is_due = ledger.session.place.root.exists() || !ledger.state.activity.steps.is_empty();
+    if is_due { ledger.look() } else { Ok(()) }
 }

@@ -1,12 +1,11 @@
-//! What this process remembers of its chats, and what it has yet to tell the host and the model.
+//! What this process remembers. It is only a cache: a fresh process takes up any chat from the store and its mailbox.
 
 use std::collections::{HashMap, VecDeque};
+use std::path::PathBuf;
 use std::time::Instant;
 
-use jiff::Timestamp;
-
-use super::chat::{Level, LogLine};
-use super::lane::Lane;
+use crate::api::chat::{Level, LogLine};
+use crate::turns::{CallId, Message};
 
 const MAX_CHATS: usize = 2_000;
 const MAX_LOG_LINES: usize = 1_000;
@@ -15,23 +14,20 @@ const MAX_LOG_LINES: usize = 1_000;
 pub(super) struct Memory {
     chats: HashMap<String, (Instant, ChatMemory)>,
     pub log: VecDeque<LogLine>,
+    /// Why a workspace's last automatic snapshot failed, for when its store could not be told.
+    pub trouble: HashMap<PathBuf, String>,
 }
 
 #[derive(Default)]
 pub(super) struct ChatMemory {
-    pub message: Option<String>,
-    pub reset_at: Option<Timestamp>,
-    /// A tool ran with no snapshot before it, and the store has yet to learn of that.
-    pub unwatched: bool,
+    /// The latest, for when snapshots are switched on in the middle of its turn.
+    pub message: Option<Message>,
     /// For the log, when the store cannot say.
     pub turn: u64,
     /// The run that `turn` counts. It is `Some(None)` while the host has not named it yet.
     pub run: Option<Option<String>>,
     /// A call ends in the workspace where it began, even if the settings have changed since.
-    pub calls: Vec<(String, Lane)>,
-    /// The kinds of trouble that the model has been told of.
-    pub told: Vec<&'static str>,
-    pub notices: Vec<String>,
+    pub calls: Vec<(CallId, PathBuf)>,
     /// The last warning logged, so that a turn of many calls gives one line.
     pub logged: Option<String>,
 }

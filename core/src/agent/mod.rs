@@ -1,58 +1,62 @@
-//! Everything that the OpenClaw and Hermes plugins do: the seven tools, and automatic snapshots around turns.
+//! What the OpenClaw and Hermes plugins call: their hosts' hooks, the seven tools and the timeline.
 //!
 //! A plugin describes the chat and passes each hook on. Every call joins its workspace's queue at once and returns a
 //! [`Pending`], so the plugin chooses how long to wait. A snapshot that fails is told to the log and the model.
 
-mod chat;
-mod discretion;
+pub(crate) mod discretion;
 mod hooks;
-mod lane;
 mod memory;
-mod provenance;
-pub(crate) mod switches;
+mod notices;
+mod steps;
 #[cfg(test)]
 mod tests;
 mod timeline;
-mod tools;
-mod turns;
+mod visit;
+mod wipe_guard;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
-pub use chat::{Access, Call, Chat, Host, Level, LogLine, PLUGIN_ID, ToolResult, TurnEnd};
-pub use lane::Pending;
-pub use switches::Configured;
+pub use hooks::Gate;
 pub use timeline::{ChangeList, KeptPath, Timeline, TimelineEntry, TimelineKind, TimelineRestore, TimelineTarget};
-pub use tools::{ToolSpec, tool_specs};
+pub(crate) use visit::Who;
+pub(crate) use wipe_guard::WipeGuard;
 
-use self::lane::Lane;
 use self::memory::Memory;
-use self::switches::{SwitchFile, Switches};
-use self::turns::Who;
-use crate::error::{ErrorCode, Result};
-use crate::workspace::Options;
+use crate::api::Options;
+pub use crate::api::chat::{Access, Call, Chat, Level, LogLine, Prompt, ToolResult};
+use crate::api::error::{Context, ErrorCode, Result};
+pub use crate::api::tools::{ToolSpec, tool_specs};
+use crate::chats::Mailboxes;
+pub use crate::hosts::settings::Configured;
+use crate::hosts::settings::{SwitchFile, Switches};
+pub use crate::hosts::{Host, PLUGIN_ID};
+use crate::sys::{Pending, Resident, Worker, lock};
+use crate::workspace::Workspace;
 
-/// Each open workspace holds an inotify instance, of which a user has few.
-const MAX_LANES: usize = 16;
+/// Each open workspace holds an inotify instance, of which a user has few. One with queued work is never closed.
+const MAX_OPEN: usize = 16;
 
 /// The plugin's state for one host. Clones share it, and any thread may call it.
 #[derive(Clone)]
-pub struct Agent(Arc<Shared>);
+pub struct Agent(pub(crate) Arc<Shared>);
 
-struct Shared {
-    host: Host,
-    state_dir: PathBuf,
-    options: Result<Options>,
+pub(crate) struct Shared {
+    pub host: Host,
+    pub state_dir: PathBuf,
+    pub options: Result<Options>,
+    /// Runs the config tool, which may wait for a file's lock, and may have no workspace to queue for.
+    pub settings_worker: Worker<Stateless>,
     switches: Mutex<SwitchFile>,
+    mailboxes: Mailboxes,
     memory: Mutex<Memory>,
     /// The one used last comes last.
-    lanes: Mutex<Vec<Lane>>,
+    open: Mutex<Vec<Workspace>>,
 }
 
-/// Not `parking_lot`'s, whose waiters share one table for the process, which a fork can copy while it is locked.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+pub(crate) struct Stateless;
+
+impl Resident for Stateless {}
 
 impl Agent {
     /// Reads no file and starts no thread. `state_dir` is the host's state folder, which snapshots leave out.
@@ -66,9 +70,17 @@ impl Agent {
 
     pub(crate) fn with_options(host: Host, state_dir: PathBuf, mut options: Result<Options>) -> Self {
         options.iter_mut().for_each(|options| options.home.host_state_dirs.push(state_dir.clone()));
-        let user_dir = options.as_ref().ok().and_then(|options| options.home.user_dir.clone());
-        let switches = Mutex::new(SwitchFile::new(host, &state_dir, user_dir));
-        Self(Arc::new(Shared { host, state_dir, options, switches, memory: Mutex::default(), lanes: Mutex::default() }))
+        let home = options.as_ref().ok().map(|options| &options.home);
+        Self(Arc::new(Shared {
+            switches: Mutex::new(SwitchFile::new(host, &state_dir, home.and_then(|home| home.user_dir.clone()))),
+            mailboxes: Mailboxes::new(home.map(|home| home.data_dir.as_path()), &state_dir),
+            settings_worker: Worker::new(options.as_ref().is_ok_and(|options| options.portable), |_| Stateless),
+            host,
+            state_dir,
+            options,
+            memory: Mutex::default(),
+            open: Mutex::default(),
+        }))
     }
 
     /// Sets the values that apply where the tool has set none.
@@ -80,69 +92,51 @@ impl Agent {
         self.memory().log.drain(..).collect()
     }
 
-    /// What the model must be told. It is given out once.
-    pub fn take_notice(&self, session: &str) -> Option<String> {
-        let notices = std::mem::take(&mut self.memory().chat(session).notices);
-        (!notices.is_empty()).then(|| notices.join("\n"))
-    }
-
     /// Lets queued work finish, saves caches and frees the watchers. A later call opens them again.
     pub fn close(&self) -> Vec<Pending<()>> {
-        let close = |lane: &Lane| {
-            lane.push(|desk| {
-                desk.close();
-                Ok(())
-            })
+        let release = |workspace: &Workspace| {
+            workspace.release();
+            Ok(())
         };
-        lock(&self.0.lanes).iter().filter(|lane| lane.pid == std::process::id()).map(close).collect()
+        lock(&self.0.open).iter().map(|workspace| workspace.enqueue(release)).collect()
     }
 
     fn memory(&self) -> MutexGuard<'_, Memory> {
         lock(&self.0.memory)
     }
 
-    fn switches(&self, chat: &Chat) -> Result<Switches> {
+    pub(crate) fn switches(&self, chat: &Chat) -> Result<Switches> {
         lock(&self.0.switches).read(chat)
     }
 
-    /// Keeps `message` as the chat's last, and says whether there was one.
-    fn who(&self, chat: &Chat, message: Option<&str>) -> (Who, bool) {
-        let (host, state_dir) = (self.0.host, self.0.state_dir.clone());
-        let given = message.and_then(|message| host.excerpt(message)).filter(|_| !chat.helper);
-        let mut memory = self.memory();
-        let known = memory.chat(&chat.session);
-        let has_message = given.is_some();
-        known.message = given.or(known.message.take());
-        (
-            Who {
-                host,
-                state_dir,
-                chat: chat.clone(),
-                message: known.message.clone(),
-                reset_at: known.reset_at,
-                unwatched: known.unwatched,
-                ended: Vec::new(),
-            },
-            has_message,
-        )
+    /// A copy, so that no hook waits while it is written.
+    pub(crate) fn switch_file(&self) -> SwitchFile {
+        lock(&self.0.switches).clone()
     }
 
-    fn lane(&self, folder: &Path) -> Result<Lane> {
-        let mut lanes = lock(&self.0.lanes);
-        lanes.extract_if(.., |lane| lane.pid != std::process::id()).for_each(std::mem::forget);
-        let lane = match lanes.iter().position(|lane| lane.folder == folder) {
-            Some(at) => lanes.remove(at),
-            None => Lane::start(folder, self.0.options.clone()?)?,
+    /// The open handle, whose watcher makes a snapshot cost what changed. With `create`, makes the folder if neither it
+    /// nor a store of it exists.
+    pub(crate) fn workspace(&self, folder: &Path, create: bool) -> Result<Workspace> {
+        let real = crate::workspace::canonical(folder)?;
+        let mut open = lock(&self.0.open);
+        let workspace = match open.iter().position(|workspace| workspace.path() == real) {
+            Some(at) => open.remove(at),
+            None => match Workspace::open_with(folder, self.0.options.clone()?) {
+                Err(error) if create && error.code() == ErrorCode::NotFound => {
+                    std::fs::create_dir_all(folder).context(|| format!("create {}", folder.display()))?;
+                    Workspace::open_with(folder, self.0.options.clone()?)?
+                }
+                opened => opened?,
+            },
         };
-        if lanes.len() >= MAX_LANES {
-            lanes.remove(0);
-        }
-        lanes.push(lane.clone());
-        Ok(lane)
+        let excess = (open.len() + 1).saturating_sub(MAX_OPEN);
+        open.extract_if(.., |workspace| workspace.is_idle()).take(excess).for_each(drop);
+        open.push(workspace.clone());
+        Ok(workspace)
     }
 }
 
-fn check_local(chat: &Chat) -> Result<()> {
+pub(crate) fn check_local(chat: &Chat) -> Result<()> {
     chat.remote.as_ref().map_or(Ok(()), |backend| {
         Err(ErrorCode::Refused.error(format!(
             "this chat's files are in its {backend} backend, not on the machine where ws-ckpt runs, so they can be \

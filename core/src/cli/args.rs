@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand, ValueHint};
 
 use super::output::Format;
-use super::{changes, config, history, restores, snapshots, stores};
+use super::{changes, config, history, restores, snapshots, stores, versions};
 
 macro_rules! examples {
     ($($line:literal),+ $(,)?) => { concat!("Examples:", $("\n  ", $line),+) };
@@ -41,8 +41,20 @@ pub(super) enum Command {
     Checkpoint(snapshots::CheckpointArgs),
 
     /// List snapshots, oldest first
-    #[command(after_help = examples!["ws-ckpt list --limit 20", "ws-ckpt list --format json"])]
+    #[command(after_help = examples!["ws-ckpt list --limit 20", "ws-ckpt list --since yesterday --steps", "ws-ckpt list --format json"])]
     List(snapshots::ListArgs),
+
+    /// List the changes to a file or folder, newest first, with the turn that made each
+    #[command(after_help = examples!["ws-ckpt log src/main.rs", "ws-ckpt log --patch --since 2h src"])]
+    Log(versions::LogArgs),
+
+    /// List what a snapshot has in a folder
+    #[command(after_help = examples!["ws-ckpt ls", "ws-ckpt ls -s v1 src"])]
+    Ls(versions::LsArgs),
+
+    /// List agents' turns that ran something which may write, oldest first
+    #[command(after_help = examples!["ws-ckpt turns", "ws-ckpt turns --since yesterday --format json"])]
+    Turns(versions::TurnsArgs),
 
     /// Show what differs: + added, - removed, M modified, R renamed
     #[command(after_help = examples![

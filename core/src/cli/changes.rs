@@ -110,7 +110,7 @@ pub(super) fn write_rest(text: &mut Text, total: usize, most: usize) -> io::Resu
     if total > most { writeln!(text, "... and {} more", total - most) } else { Ok(()) }
 }
 
-fn write_patch(text: &mut Text, change: &Change) -> io::Result<()> {
+pub(super) fn write_patch(text: &mut Text, change: &Change) -> io::Result<()> {
     if !text.is_terminal() {
         // `git apply` needs every byte as it is.
         return text.write_all(change.patch.as_deref().unwrap_or_default().as_bytes());

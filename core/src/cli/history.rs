@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use clap::{Args, ValueHint};
 
 use super::output::{self, Format, HEADING, Inert, NAME, Output, Text};
+use crate::api::error::{Context, Result};
 use crate::config::openclaw_state_dir;
-use crate::error::{Context, Result};
 use crate::history::{History, HistoryOptions, HistoryPage, outline, serve};
 use crate::wording::count;
 

@@ -12,6 +12,7 @@ mod session;
 mod snapshots;
 mod stores;
 mod table;
+mod versions;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -46,8 +47,9 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
             return if error.use_stderr() { USAGE } else { 0 };
         }
     };
-    let session = Session::new(cli.workspace);
     let mut out = Output::new(cli.format);
+    out.place.extend(cli.workspace.iter().map(|folder| format!(" {}", advice::flag("-w", &folder.to_string_lossy()))));
+    let session = Session::new(cli.workspace);
     let outcome = catch_panic(|| dispatch(cli.command, &session, &mut out));
     match out.finish(outcome) {
         _ if session.was_interrupted() => INTERRUPTED,
@@ -60,6 +62,9 @@ fn dispatch(command: Command, session: &Session, out: &mut Output) -> Result<()>
     match command {
         Command::Checkpoint(args) => snapshots::checkpoint(args, session, out),
         Command::List(args) => snapshots::list(args, session, out),
+        Command::Log(args) => versions::log(args, session, out),
+        Command::Ls(args) => versions::ls(args, session, out),
+        Command::Turns(args) => versions::turns(args, session, out),
         Command::Diff(args) => changes::diff(args, session, out),
         Command::Rollback(args) => restores::rollback(args, session, out),
         Command::Undo(args) => restores::undo(args, session, out),

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::advice;
 use crate::RelPath;
-use crate::error::{Context, Result, abridge};
+use crate::api::error::{Context, Result, abridge};
 
 pub(super) const BAD: Style = AnsiColor::Red.on_default();
 pub(super) const GOOD: Style = AnsiColor::Green.on_default();
@@ -29,6 +29,8 @@ pub(super) enum Format {
 
 pub(super) struct Output {
     pub format: Format,
+    /// The `-w` that a printed command needs, with its leading space, or nothing.
+    pub place: String,
     pub stdout: Text,
 }
 
@@ -42,7 +44,11 @@ pub(super) struct Text {
 impl Output {
     pub fn new(format: Format) -> Self {
         let coloured = AutoStream::choice(&io::stdout()) != ColorChoice::Never;
-        Self { format, stdout: Text { sink: BufWriter::new(io::stdout()), coloured, reader_gone: false } }
+        Self {
+            format,
+            place: String::new(),
+            stdout: Text { sink: BufWriter::new(io::stdout()), coloured, reader_gone: false },
+        }
     }
 
     /// Prints a command's result: `value` under `--format json`, else whatever `as_text` writes.
@@ -63,11 +69,11 @@ impl Output {
             Err(ref error) if self.format == Format::Json => drop(writeln!(
                 io::stderr(),
                 "{}",
-                serde_json::to_string(&Failure { error: error.with_message(advice::for_error(error)) })
+                serde_json::to_string(&Failure { error: error.with_message(advice::for_error(error, &self.place)) })
                     .unwrap_or_default()
             )),
             Err(ref error) => {
-                complain(BAD, format_args!("error ({})", error.code()), &abridge(advice::for_error(error)))
+                complain(BAD, format_args!("error ({})", error.code()), &abridge(advice::for_error(error, &self.place)))
             }
             Ok(()) => {}
         }

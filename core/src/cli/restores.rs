@@ -9,9 +9,10 @@ use serde::Serialize;
 use super::changes::{SCREENFUL, write_changes, write_rest, write_skipped};
 use super::output::{BAD, Inert, NAME, NOTABLE, Output, Text, shown};
 use super::session::Session;
-use crate::restore::Unsaved;
+use crate::chats::unclear_turn_since;
+use crate::restore::{self, Unsaved};
 use crate::wording::{count, fold_repositories};
-use crate::{OnConflict, RedoOptions, RelPath, Restore, Result, RollbackOptions, UndoOptions};
+use crate::{Error, OnConflict, RedoOptions, RelPath, Restore, Result, RollbackOptions, UndoOptions};
 
 #[derive(Args)]
 struct Preview {
@@ -26,7 +27,7 @@ struct Preview {
 #[derive(Args)]
 #[command(group = ArgGroup::new("target").required(true))]
 pub(super) struct RollbackArgs {
-    /// An id, or a unique prefix of one
+    /// An id, a unique prefix of one, or @WHEN
     #[arg(short, long, value_name = "ID", group = "target")]
     snapshot: Option<String>,
     /// Count back instead: 1 is head, the snapshot that the workspace stands on, and 2 is its parent
@@ -63,7 +64,7 @@ pub(super) struct RedoArgs {
 
 #[derive(Args)]
 pub(super) struct UndoArgs {
-    /// An id, or a unique prefix of one [default: the latest turn or named checkpoint not yet undone]
+    /// An id, a unique prefix of one, or @WHEN [default: the latest turn or named checkpoint not yet undone]
     #[arg(short, long, value_name = "ID")]
     snapshot: Option<String>,
     #[command(flatten)]
@@ -79,9 +80,19 @@ pub(super) fn undo(UndoArgs { snapshot, merging, paths }: UndoArgs, session: &Se
     let options = UndoOptions { paths: session.locate_all(paths)?, preview, conflicts, expect };
     let (folder, restore) = session.run(|ws| match &snapshot {
         Some(name) => ws.undo(Some(name), options),
-        None => ws.undo_latest(Unsaved::MayBeMeant, options),
+        None => ws.with_existing(move |workspace| undo_latest(workspace, &options))?.ok_or(Error::NothingToUndo),
     })?;
     report(out, &folder, &restore, Verb::Undo(conflicts))
+}
+
+/// A person who names no snapshot may mean unsaved changes, or an agent's turn that left no snapshot.
+fn undo_latest(workspace: &mut crate::workspace::LockedWorkspace<'_>, options: &UndoOptions) -> Result<Restore> {
+    if let Some(latest) = restore::latest_undoable(workspace)?.pop()
+        && let Some(turn) = unclear_turn_since(workspace.catalog, &latest)?
+    {
+        return Err(Error::UnclearTurn { chat: turn.key, turn: turn.record.number, snapshot: latest.id });
+    }
+    restore::undo_latest(workspace, Unsaved::MayBeMeant, options)
 }
 
 pub(super) fn redo(args: RedoArgs, session: &Session, out: &mut Output) -> Result<()> {
@@ -106,11 +117,11 @@ fn report(out: &mut Output, folder: &Path, restore: &Restore, verb: Verb) -> Res
         restore: &'a Restore,
     }
 
-    let workspace = &shown(folder);
-    out.report(&Located { workspace, restore }, |text| write_restore(text, workspace, restore, verb))
+    let (workspace, place) = (&shown(folder), out.place.clone());
+    out.report(&Located { workspace, restore }, |text| write_restore(text, workspace, restore, verb, &place))
 }
 
-fn write_restore(text: &mut Text, workspace: &RelPath, restore: &Restore, verb: Verb) -> io::Result<()> {
+fn write_restore(text: &mut Text, workspace: &RelPath, restore: &Restore, verb: Verb, place: &str) -> io::Result<()> {
     let Restore { target, changes, kept, merged, lost, conflicts, plan, safety } = restore;
     let most = if text.is_terminal() && safety.is_some() { SCREENFUL } else { usize::MAX };
     let changes = fold_repositories(changes);
@@ -154,7 +165,7 @@ fn write_restore(text: &mut Text, workspace: &RelPath, restore: &Restore, verb: 
         (Verb::Redo(_), Some(safety)) => {
             writeln!(text, "The state before this redo is snapshot {}", text.paint(NAME, Inert(safety)))
         }
-        (_, Some(_)) => writeln!(text, "To take that back, run `ws-ckpt redo`"),
+        (_, Some(_)) => writeln!(text, "To take that back, run `ws-ckpt redo{}`", Inert(place)),
     }
 }
 

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use signal_hook::consts::SIGINT;
 
-use crate::error::Context;
+use crate::api::error::Context;
 use crate::{ErrorCode, Home, Options, Phase, Progress, Result, Workspace};
 
 const TICK: Duration = Duration::from_millis(50);

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::output::{Format, Inert, NAME, Output, shown, warn};
 use super::session::Session;
 use super::table::table;
-use crate::error::Context;
+use crate::api::error::Context;
 use crate::wording::counts;
 use crate::{CheckpointOptions, Counts, ErrorCode, Page, RelPath, Result, Snapshot, Workspace};
 
@@ -59,6 +59,12 @@ pub(super) struct ListArgs {
     /// Only those older than this snapshot
     #[arg(long, value_name = "ID")]
     before: Option<String>,
+    /// Only from this time on, such as 2h, yesterday or 2027-01-02T15:00
+    #[arg(long, value_name = "WHEN")]
+    since: Option<String>,
+    /// Also the states between the steps of an agent's turn
+    #[arg(long)]
+    steps: bool,
     /// Those of every workspace
     #[arg(long, conflicts_with = "before")]
     all: bool,
@@ -80,8 +86,12 @@ struct Meta<'a> {
     created_at: Timestamp,
 }
 
-pub(super) fn list(ListArgs { limit, before, all }: ListArgs, session: &Session, out: &mut Output) -> Result<()> {
-    let page = |ws: &Workspace| ws.list_page(Page { limit, before: before.clone() });
+pub(super) fn list(
+    ListArgs { limit, before, since, steps, all }: ListArgs,
+    session: &Session,
+    out: &mut Output,
+) -> Result<()> {
+    let page = |ws: &Workspace| ws.list_page(Page { limit, before: before.clone(), since: since.clone(), steps });
     let mut lists = Vec::new();
     if all {
         // One store that cannot be read must not hide the others.
@@ -122,7 +132,7 @@ fn row(snapshot: &Snapshot) -> [String; 5] {
         kinds.iter().filter(|kind| kind.1 > 0).map(|(mark, count)| format!("{mark}{count}")).collect();
     [
         snapshot.id.clone(),
-        snapshot.created_at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %T").to_string(),
+        super::versions::cell(snapshot.created_at, &jiff::tz::TimeZone::system()),
         changes.join(" "),
         if snapshot.pinned { "pinned" } else { "" }.into(),
         snapshot.message.clone().unwrap_or_default(),
@@ -131,7 +141,7 @@ fn row(snapshot: &Snapshot) -> [String; 5] {
 
 #[derive(Args)]
 pub(super) struct ShowArgs {
-    /// An id, or a unique prefix of one
+    /// An id, a unique prefix of one, or @WHEN
     #[arg(short, long, value_name = "ID")]
     snapshot: String,
     /// From the current directory, or from the workspace's root if -w is given
@@ -154,7 +164,7 @@ pub(super) fn show(ShowArgs { snapshot, path }: ShowArgs, session: &Session, out
 
 #[derive(Args)]
 pub(super) struct ExportArgs {
-    /// An id, or a unique prefix of one
+    /// An id, a unique prefix of one, or @WHEN
     #[arg(short, long, value_name = "ID")]
     snapshot: String,
     /// A new or empty folder
@@ -186,7 +196,7 @@ pub(super) fn export(
 
 #[derive(Args)]
 pub(super) struct PinArgs {
-    /// An id, or a unique prefix of one
+    /// An id, a unique prefix of one, or @WHEN
     #[arg(short, long, value_name = "ID")]
     snapshot: String,
     /// Lift the protection

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::error::{ErrorCode, Result};
+use crate::api::error::{ErrorCode, Result};
 
 /// Replaces a leading `~`, if there is a home directory.
 pub(crate) fn expand_home(path: &Path, user_dir: Option<&Path>) -> PathBuf {

@@ -9,7 +9,7 @@ use serde::Serialize;
 use toml_edit::{DocumentMut, Item, TomlError, Value};
 
 use super::values::{Age, Keep, parse_size};
-use crate::error::{Context, Error, ErrorCode, Result};
+use crate::api::error::{Context, Error, ErrorCode, Result};
 
 const AUTO_CLEANUP: &str = "auto_cleanup";
 const MAX_SNAPSHOTS: &str = "max_snapshots";
@@ -21,10 +21,12 @@ const NO_LIMIT: &str = "none";
 
 /// The settings in force.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Settings {
     /// Whether checkpoints apply the two rules below. False when neither is set.
     pub auto_cleanup: bool,
     pub max_snapshots: Option<u64>,
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
     pub max_age: Option<Age>,
     pub max_store_size: u64,
 }

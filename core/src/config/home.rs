@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::environment::{folder_variable, openclaw_state_dir};
 use super::file::{Setting, Settings, update_settings};
-use crate::error::{Context, ErrorCode, Result};
+use crate::api::error::{Context, ErrorCode, Result};
 use crate::sys::Lock;
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -7,7 +7,11 @@ use std::path::Path;
 
 use super::file::write_atomically;
 use super::yaml::Yaml;
-use crate::error::{Context, Error, ErrorCode, Result};
+use crate::api::error::{Context, Error, ErrorCode, Result};
+use crate::sys::Lock;
+
+/// A model or a person is waiting for the answer.
+const PATIENCE: std::time::Duration = std::time::Duration::from_secs(5);
 
 /// A missing file is an empty one.
 pub(crate) fn read_text(file: &Path) -> Result<String> {
@@ -36,13 +40,12 @@ pub(crate) fn edit_file(file: &Path, edit: impl FnOnce(String) -> Result<String,
     let (folder, writing) = (file.parent().unwrap_or(file), || format!("write {}", file.display()));
     DirBuilder::new().recursive(true).mode(0o700).create(folder).context(writing)?;
     // Two writers must not lose each other's keys.
-    let lock = File::open(folder).context(writing)?;
-    lock.lock().context(writing)?;
-    let outcome = read_text(file).and_then(|before| match edit(before.clone()) {
+    let busy = || ErrorCode::Busy.error(format!("another program holds {}; try again", folder.display()));
+    let _lock =
+        File::open(folder).and_then(|folder| Lock::within(folder, PATIENCE)).context(writing)?.ok_or_else(busy)?;
+    read_text(file).and_then(|before| match edit(before.clone()) {
         Ok(after) if after == before => Ok(()),
         Ok(after) => write_atomically(file, after.as_bytes()).context(writing),
         Err(cause) => Err(invalid_file(file, cause)),
-    });
-    let _ = lock.unlock();
-    outcome
+    })
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{Home, Keep, Setting, Settings};
-use crate::error::Result;
+use crate::api::error::Result;
 
 /// What to write to the workspace's `file` so that `change` takes effect, and no other rule starts to delete.
 pub(crate) fn rule_changes(home: &Home, file: &Path, change: Setting) -> Result<Vec<Setting>> {

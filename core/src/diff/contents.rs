@@ -8,7 +8,7 @@ use std::os::fd::AsFd;
 
 use parking_lot::Mutex;
 
-use crate::error::{Error, Result};
+use crate::api::error::{Error, Result};
 use crate::path::RelPath;
 use crate::progress::Progress;
 use crate::scan::{Site, open_below, read_leaf};

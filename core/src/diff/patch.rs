@@ -7,9 +7,9 @@ use gix_imara_diff::Hunk;
 
 use super::Contents;
 use super::merge::{hunks, lines};
-use crate::error::Result;
+use crate::api::LineCounts;
+use crate::api::error::Result;
 use crate::path::RelPath;
-use crate::report::LineCounts;
 use crate::tree::{Delta, Node};
 
 const CONTEXT: u32 = 3;

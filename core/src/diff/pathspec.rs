@@ -2,7 +2,7 @@
 
 use globset::{Candidate, GlobBuilder, GlobMatcher};
 
-use crate::error::{Error, ErrorCode, Result, State};
+use crate::api::error::{Error, ErrorCode, Result, State};
 use crate::path::RelPath;
 use crate::tree::{Delta, Forest, Node, Selection};
 
@@ -44,11 +44,12 @@ impl Pathspec {
     }
 
     /// Drops what `selection` let through and no path or glob asks for.
-    pub fn filter(&self, deltas: &mut Vec<Delta>) {
+    pub fn filter(&self, mut deltas: Vec<Delta>) -> Vec<Delta> {
         if !self.globs.is_empty() {
             let is_named = |path: &RelPath| self.literal.iter().flatten().any(|named| path.is_within(named));
             deltas.retain(|delta| is_named(&delta.path) || self.globs.iter().any(|glob| matches(glob, &delta.path)));
         }
+        deltas
     }
 }
 

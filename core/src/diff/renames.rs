@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::Contents;
 use super::contents::MAX_TEXT_LEN;
-use crate::error::Result;
+use crate::api::error::Result;
 use crate::tree::{Delta, Node, pair_renames};
 
 /// Past this much reading on either side, the remaining files are shown as removed and added.

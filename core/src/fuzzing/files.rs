@@ -151,7 +151,7 @@ fn scan(root: &Path, disk: std::sync::Arc<dyn Disk>) -> Result<Node> {
     let (folder, (internal, host_files)) = (open_dir(rustix::fs::CWD, root).unwrap(), Default::default());
     let site = Site { root: folder, path: root, internal, host_files, pool, progress };
     let (store, mut scanner) = (Store::open(disk)?, Scanner::new(root, Some("one call")));
-    scanner.look(&site, store.disk(), None)?;
+    scanner.look(&site, store.disk(), crate::scan::Depth::Changes)?;
     scanner.reconsider_too_large(1 << 20);
     scanner.fit(&site, &store, None, 1 << 20)?;
     let tree = scanner.capture(&site, &Forest::new(&store), None)?;

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 
 use super::host::Site;
 use super::reader::{Answer, Reader, Request};
-use crate::error::{Context, ErrorCode, Result, catch_panic};
+use crate::api::error::{Context, ErrorCode, Result, catch_panic};
 
 /// The child's first words. Requests mean nothing to another version.
 const GREETING: &str = concat!("ws-ckpt history helper ", env!("CARGO_PKG_VERSION"), "\n");

@@ -27,8 +27,8 @@ use self::host::Site;
 #[cfg(feature = "cli")]
 pub(crate) use self::outline::outline;
 use self::reader::{Answer, Request};
+use crate::api::error::{Context, Error, ErrorCode, Result};
 use crate::config::{Home, expand_home, is_portable_forced};
-use crate::error::{Context, Error, ErrorCode, Result};
 
 const MAX_KEY_BYTES: usize = 4096;
 

@@ -8,7 +8,7 @@ use super::event::{Entry, Shown};
 use super::host::{Host, Source};
 use super::index::{Index, Row};
 use super::json::{Tape, decode, quote};
-use crate::error::Result;
+use crate::api::error::Result;
 
 const MAX_PAGE_BYTES: usize = 6 << 20;
 /// How much is read at once, and so at most in vain when a page fills up.

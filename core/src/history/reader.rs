@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::host::{Host, Layout, Places, Site};
 use super::index::{Index, Shelf};
 use super::{ChatSummary, HistoryPage, page};
-use crate::error::{ErrorCode, Result};
+use crate::api::error::{ErrorCode, Result};
 
 /// The host can move a file between our finding and reading it, but hardly this often in a row.
 const ATTEMPTS: u32 = 6;

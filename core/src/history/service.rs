@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::helper::Helper;
 use super::host::Site;
 use super::reader::{Answer, Reader, Request};
-use crate::error::{Context, Result};
+use crate::api::error::{Context, Result};
 use crate::sys::{Descriptors, Resident, Worker};
 
 static PRIVATE: LazyLock<Worker<Service>> = LazyLock::new(|| Worker::new(false, Service::new));

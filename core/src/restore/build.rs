@@ -11,7 +11,7 @@ use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, RawMode, Stat, Timespec, Time
 use super::flush::Flush;
 use super::remove::remove_built;
 use super::times::{Times, is_compiled_code};
-use crate::error::{Context, Error, ErrorCode, Result};
+use crate::api::error::{Context, Error, ErrorCode, Result};
 use crate::path::RelPath;
 use crate::progress::Progress;
 use crate::scan::{SECOND, Stamp};

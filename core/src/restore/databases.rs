@@ -11,8 +11,8 @@ use std::path::Path;
 
 use itertools::Itertools;
 
+use crate::api::error::{Context, Result};
 use crate::diff::Contents;
-use crate::error::{Context, Result};
 use crate::path::RelPath;
 use crate::progress::Progress;
 use crate::sqlite::{self, SIDE_SUFFIXES, Writing};
@@ -135,7 +135,12 @@ pub(super) fn mixed_databases(forest: &Forest<'_>, before: Node, after: Node, re
         {
             let mut parts = parts_of(&database);
             parts.retain(|part| !part.as_bytes().ends_with(sqlite::SHM));
-            if differs(forest, &parts, before, after)? && differs(forest, &parts, before, reversed)? {
+            // A file with no log beside it may be anything, and cannot be parted from one.
+            let has_log = [before, after, reversed]
+                .into_iter()
+                .cartesian_product(&parts[1..])
+                .any(|(tree, log)| forest.lookup(tree, log).is_ok_and(|log| log.is_some()));
+            if has_log && differs(forest, &parts, before, after)? && differs(forest, &parts, before, reversed)? {
                 mixed.push(database);
             }
         }

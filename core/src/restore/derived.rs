@@ -7,8 +7,8 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::in_use::is_open_for_writing;
 use super::{GIT, git};
+use crate::api::error::Result;
 use crate::diff::Contents;
-use crate::error::Result;
 use crate::path::RelPath;
 use crate::scan::Site;
 use crate::sys::Writers;

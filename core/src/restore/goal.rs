@@ -2,10 +2,11 @@
 
 use jiff::Timestamp;
 
-use crate::error::Result;
+use crate::api::OnConflict;
+use crate::api::error::Result;
 use crate::path::RelPath;
 use crate::tree::{Forest, Node, Omitted, Selection, differences, left_out_differences};
-use crate::workspace::{Entry, OnConflict, RequestKey};
+use crate::workspace::{Entry, RequestKey};
 
 pub(super) struct Goal {
     pub action: Action,

@@ -11,7 +11,7 @@ use rustix::fs::{AtFlags, statat};
 use super::Kept;
 use super::databases::{may_be_database, owner_of, parts_of};
 use super::derived::looks_like_log;
-use crate::error::{Context, Result};
+use crate::api::error::{Context, Result};
 use crate::path::RelPath;
 use crate::scan::{Site, open_below};
 use crate::sqlite;

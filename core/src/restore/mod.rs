@@ -34,16 +34,15 @@ mod unlock;
 use std::collections::BTreeMap;
 
 pub(crate) use build::export;
-#[cfg(test)]
-pub(crate) use request::latest_undoable;
-pub(crate) use request::{Unsaved, redo, rollback, undo, undo_latest};
+pub(crate) use derived::{is_cache, is_log};
+pub(crate) use request::{Unsaved, latest_undoable, redo, rollback, undo, undo_latest};
 pub(crate) use resume::clear_staging;
-pub(crate) use root::NewRoot;
+pub(crate) use reverse::effect_of;
 #[cfg(feature = "fuzzing")]
-pub(crate) use {plan::plan, protect::Protection, reverse::effect_of};
+pub(crate) use {plan::plan, protect::Protection};
 
+use crate::api::Reason;
 use crate::path::RelPath;
-use crate::report::Reason;
 
 /// The paths that a restore leaves alone.
 pub(crate) type Kept = BTreeMap<RelPath, Reason>;

@@ -9,16 +9,17 @@ use super::build::Builder;
 use super::flush::Flush;
 use super::remove::remove_built;
 use super::times::Times;
+use crate::api::Options;
+use crate::api::Reason;
+use crate::api::error::{Context, Result};
 use crate::diff::Contents;
-use crate::error::{Context, Result};
 use crate::path::RelPath;
-use crate::report::Reason;
 use crate::scan::{Site, open_below};
 use crate::sqlite::{self, Writing};
 use crate::store::Blob;
 use crate::sys::{is_open_in_this_process, open_file};
 use crate::tree::{Forest, Meta, Node};
-use crate::workspace::{Options, Session};
+use crate::workspace::LockedWorkspace;
 
 /// A database to put back through SQLite.
 pub(super) struct OpenDatabase {
@@ -52,11 +53,11 @@ pub(super) fn may_write(options: &Options, database: &Path) -> bool {
 /// If the program has committed since the safety snapshot, `on_newer` gets that state, which is then in the store's
 /// batch, while nobody can commit again. It says whether to go on.
 pub(super) fn put_back<'a>(
-    session: &mut Session<'a>,
+    session: &mut LockedWorkspace<'a>,
     site: &Site<'_>,
     database: &OpenDatabase,
     staged_name: &str,
-    on_newer: impl FnOnce(&mut Session<'a>, Blob) -> Result<bool>,
+    on_newer: impl FnOnce(&mut LockedWorkspace<'a>, Blob) -> Result<bool>,
 ) -> Result<Option<Reason>> {
     let OpenDatabase { path, saved, wanted } = database;
     let (folder, name) = path.split();
@@ -64,7 +65,7 @@ pub(super) fn put_back<'a>(
     let Ok((file, dir)) = opened else { return Ok(Some(Reason::Changed)) };
     // It stays open until SQLite is done, since closing it would drop SQLite's locks.
     let file = File::from(file);
-    let (forest, flush) = (Forest::new(session.store), Flush::new(1));
+    let (forest, flush) = (Forest::new(&session.catalog.store), Flush::new(1));
     let builder = Builder {
         forest: &forest,
         pool: site.pool,
@@ -77,7 +78,8 @@ pub(super) fn put_back<'a>(
     let built = builder.build(dir.as_fd(), staged_name.as_bytes(), path, readable, None);
     let mut obstacle = Reason::DatabaseInUse;
     let last_look = || {
-        let image = sqlite::read_image(dir.as_fd(), name, &file, Writing::Nobody, &*session.store, site.progress)?;
+        let image =
+            sqlite::read_image(dir.as_fd(), name, &file, Writing::Nobody, &session.catalog.store, site.progress)?;
         let blob = image.context(|| format!("read {path}"))?.blob;
         if Some(blob) == saved.content() || on_newer(session, blob)? {
             return Ok(true);

@@ -1,6 +1,6 @@
 //! The difference between two trees, as work to do in each folder that stays.
 
-use crate::error::Result;
+use crate::api::error::Result;
 use crate::path::RelPath;
 use crate::tree::{Forest, Meta, Node, side_by_side};
 

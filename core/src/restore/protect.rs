@@ -1,9 +1,9 @@
 //! Puts back into the wanted tree whatever a restore must leave alone. Touches no file.
 
 use super::{GIT, Kept};
-use crate::error::{Error, Result};
+use crate::api::Reason;
+use crate::api::error::{Error, Result};
 use crate::path::RelPath;
-use crate::report::Reason;
 use crate::scan::{IGNORE_FILE, MAX_IGNORE_LEN, Rules, Site};
 use crate::sys::MountTable;
 use crate::tree::{Child, Forest, Node, side_by_side};

@@ -13,14 +13,15 @@ use super::reverse::{Reversal, Sides, lost_by};
 use super::settle::{Findings, Settlement};
 use super::unlock::Unlocked;
 use super::{GIT, Kept, git};
+use crate::api::OnConflict;
+use crate::api::Reason;
+use crate::api::error::{Conflict, Error, Result, State};
 use crate::diff::Contents;
-use crate::error::{Conflict, Error, Result, State};
 use crate::path::RelPath;
-use crate::report::Reason;
 use crate::scan::{Site, open_below};
 use crate::sys::{Writers, list_names};
 use crate::tree::{Delta, Edits, Forest, Node, Omission, Omitted, Selection, differences, graft};
-use crate::workspace::{Entry, Lineage, OnConflict, Session};
+use crate::workspace::{Entry, Lineage, LockedWorkspace};
 
 /// A left-out folder with no more files than this is named by its files.
 const FEW_FILES: usize = 16;
@@ -43,7 +44,7 @@ pub(super) struct Resolved {
 }
 
 pub(super) struct Resolver<'a> {
-    pub session: &'a Session<'a>,
+    pub session: &'a LockedWorkspace<'a>,
     pub contents: &'a Contents<'a>,
     pub goal: &'a Goal,
     pub writers: &'a Writers,
@@ -64,6 +65,7 @@ impl Resolver<'_> {
             }
         };
         let mut resolved = self.protected(asked)?;
+        git::check_locks(self.forest(), resolved.wanted, &resolved.deltas)?;
         let Findings { mut kept, merged, conflicts, .. } = findings;
         resolved.kept.append(&mut kept);
         (resolved.merged, resolved.conflicts, resolved.lost) = (merged, conflicts, lost);
@@ -175,6 +177,9 @@ impl Resolver<'_> {
         }
         findings.kept.append(&mut kept);
         clashes.retain(|clash| selection.touches(&clash.path));
+        if matches!(self.goal.action, Action::Redo { .. }) {
+            git::keep_objects(self.forest(), live, reversed, &mut edits)?;
+        }
         let reversed = edits.apply(self.forest(), reversed, Some(live))?;
         Settlement::new(self.contents, self.writers, on_conflict, [before, after, live], findings)
             .settle(reversed, &clashes)
@@ -201,7 +206,7 @@ impl Resolver<'_> {
 
     fn later_snapshots(&self, paths: &[RelPath]) -> Result<Vec<String>> {
         let (mut ids, oldest) = (Vec::new(), self.goal.target.0);
-        for found in Lineage::of(self.session)?.take(LATER_SNAPSHOTS) {
+        for found in Lineage::of(self.session.catalog)?.take(LATER_SNAPSHOTS) {
             let (entry, is_undone) = found?;
             if entry.seq <= oldest {
                 break;

@@ -5,14 +5,16 @@ use std::os::fd::AsFd;
 
 use super::plan::plan;
 use super::remove::remove_litter;
-use crate::error::Result;
+use crate::api::error::Result;
 use crate::path::RelPath;
 use crate::tree::{Forest, Node, dir_meta, edited, find, side_by_side};
-use crate::workspace::{PendingRestore, Session};
+use crate::workspace::{LockedWorkspace, PendingRestore};
 
 /// Clears away what the restore had built under staging names.
-pub(crate) fn clear_staging(session: &Session<'_>, pending: &PendingRestore) {
-    if let (Ok(Some(site)), Ok(plan)) = (session.site(), plan(&Forest::dry(session.store), pending.from, pending.to)) {
+pub(crate) fn clear_staging(session: &LockedWorkspace<'_>, pending: &PendingRestore) {
+    if let (Ok(Some(site)), Ok(plan)) =
+        (session.site(), plan(&Forest::dry(&session.catalog.store), pending.from, pending.to))
+    {
         remove_litter(site.root.as_fd(), &plan, &pending.staging_prefix);
     }
 }

@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 
 use super::Kept;
 use super::git;
+use crate::api::Reason;
+use crate::api::error::Result;
 use crate::diff::{Contents, choose};
-use crate::error::Result;
 use crate::path::RelPath;
-use crate::report::Reason;
 use crate::tree::{
     Edits, Node, Omitted, Selection, differences, dir_meta, edited, find, left_out_differences, side_by_side,
 };
@@ -44,15 +44,17 @@ pub(super) struct Reversal<'a> {
 /// What a change came to. A refreshed index, a `gc` or a `fetch` is nothing.
 #[derive(Debug, Default)]
 pub(crate) struct Effect {
-    /// What an undo would change, or name as left alone.
+    /// What an undo would change.
     pub changed: Vec<RelPath>,
+    /// What it could only name, such as a file that grew too large.
+    pub unsaved: Vec<(RelPath, Reason)>,
     pub lost: Vec<Omitted>,
     pub has_pushed: bool,
 }
 
 impl Effect {
     pub fn is_empty(&self) -> bool {
-        self.changed.is_empty() && self.lost.is_empty() && !self.has_pushed
+        self.changed.is_empty() && self.unsaved.is_empty() && self.lost.is_empty() && !self.has_pushed
     }
 }
 
@@ -64,8 +66,8 @@ pub(crate) fn effect_of(contents: &Contents<'_>, before: Node, after: Node) -> R
         differences(forest, Some(after), reversed, &Selection::All)?.into_iter().map(|delta| delta.path).collect();
     let hidden = left_out_differences(forest, Some(before), after)?.into_iter();
     changed.extend(hidden.filter(|delta| delta.hides_saved_path()).map(|delta| delta.path));
-    changed.extend(reversal.kept.into_iter().filter(|(_, reason)| *reason != Reason::Remote).map(|(path, _)| path));
-    Ok(Effect { changed, lost: lost_by(contents, before, after)?, has_pushed: reversal.has_pushed })
+    let unsaved = reversal.kept.into_iter().filter(|(_, reason)| *reason != Reason::Remote).collect();
+    Ok(Effect { changed, unsaved, lost: lost_by(contents, before, after)?, has_pushed: reversal.has_pushed })
 }
 
 /// What the change removed and `before` does not hold.

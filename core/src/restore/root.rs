@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::error::{Context, Result};
+use crate::api::error::{Context, Result};
 use crate::sys::create_durably;
 
 /// The folders that were made, the innermost first.

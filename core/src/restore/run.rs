@@ -12,21 +12,22 @@ use super::resume::{clear_staging, without_steps_done};
 use super::root::NewRoot;
 use super::survey::survey;
 use super::unlock::Unlocked;
+use crate::api::error::{Error, ErrorCode, Result};
+use crate::api::{Reason, Restore, Skipped};
 use crate::diff::Contents;
-use crate::error::{Error, ErrorCode, Result};
 use crate::path::RelPath;
 use crate::progress::Phase;
-use crate::report::{Reason, Restore, Skipped};
 use crate::scan::{STAGING_PREFIX, Site};
 use crate::store::{Blob, Durability};
 use crate::sys::Writers;
 use crate::tree::{Edits, Forest, Node, Selection, differences, pair_renames};
 use crate::workspace::{
-    Captured, Entry, Extras, GitRewind, Kind, PendingRestore, RestoreKind, RestoreRecord, Save, Session,
+    Captured, Catalog, Entry, GitRewind, Kind, LockedWorkspace, PendingRestore, RestoreKind, RestoreRecord, Save,
+    checkpoint,
 };
 
-pub(super) fn run(session: &mut Session<'_>, goal: &Goal) -> Result<Restore> {
-    let (unlocked, earlier) = (Unlocked::new(&session.place.root), session.pending_restore()?);
+pub(super) fn run(session: &mut LockedWorkspace<'_>, goal: &Goal) -> Result<Restore> {
+    let (unlocked, earlier) = (Unlocked::new(&session.place.root), session.catalog.pending_restore()?);
     if let Some(earlier) = earlier.as_ref().filter(|_| !goal.preview) {
         clear_staging(session, earlier);
     }
@@ -36,7 +37,7 @@ pub(super) fn run(session: &mut Session<'_>, goal: &Goal) -> Result<Restore> {
 }
 
 struct Run<'s, 'a> {
-    session: &'s mut Session<'a>,
+    session: &'s mut LockedWorkspace<'a>,
     goal: &'s Goal,
     /// An attempt at this same restore that stopped halfway.
     earlier: Option<PendingRestore>,
@@ -58,7 +59,8 @@ impl<'a> Run<'_, 'a> {
     fn preview(&mut self) -> Result<Restore> {
         let site = self.session.site()?;
         site.iter().try_for_each(|site| survey(self.session, site, self.goal, &mut self.unlocked))?;
-        let (forest, head) = (Forest::dry(self.session.store), self.session.head()?.map(|head| head.tree));
+        let (forest, head) =
+            (Forest::dry(&self.session.catalog.store), self.session.catalog.head()?.map(|head| head.tree));
         let scanned = match &site {
             Some(site) => self.session.scanner.capture(site, &forest, head)?,
             None => forest.emptied(head.ok_or(Error::NothingToUndo)?)?,
@@ -77,7 +79,7 @@ impl<'a> Run<'_, 'a> {
             Ok((site, scanned, planned, pending))
         });
         let (site, scanned, Planned { mut resolved, resumed, token, .. }, mut pending) = begun.inspect_err(|_| {
-            self.session.store.discard_objects();
+            self.session.catalog.store.discard_objects();
             new_root.take_back();
         })?;
         let mut outcome = self.apply(&site, scanned, &resolved, &pending)?;
@@ -96,8 +98,12 @@ impl<'a> Run<'_, 'a> {
             return Err(self.failure(outcome, &pending, resumed.is_some()));
         }
         if resumed.is_some() {
-            resolved.deltas =
-                differences(&Forest::new(self.session.store), Some(pending.from), pending.to, &Selection::All)?;
+            resolved.deltas = differences(
+                &Forest::new(&self.session.catalog.store),
+                Some(pending.from),
+                pending.to,
+                &Selection::All,
+            )?;
         }
         set_aside(&mut resolved, outcome.kept);
         let context = "the files were restored, but that could not be recorded, so ask again afterwards";
@@ -108,15 +114,15 @@ impl<'a> Run<'_, 'a> {
     /// Leaves the workspace's tree in the store's batch.
     fn prepare(&mut self, site: &Site<'_>) -> Result<(Captured, Planned)> {
         survey(self.session, site, self.goal, &mut self.unlocked)?;
-        let head = self.session.head()?;
+        let head = self.session.catalog.head()?;
         let attempt = |run: &mut Self, check_all| {
-            let captured = run.session.capture(site, head.as_ref(), head.as_ref().map(Entry::as_base), check_all)?;
-            let forest = Forest::new(run.session.store);
+            let captured = checkpoint::capture(run.session, site, head.as_ref(), check_all)?;
+            let forest = Forest::new(&run.session.catalog.store);
             let planned = run.plan(&Contents::new(&forest, Some(site)), captured.tree)?;
             check_intact(&forest, site, &planned.resolved)?;
             Ok::<_, Error>((captured, planned))
         };
-        let is_suspect = self.session.summary()?.suspect;
+        let is_suspect = self.session.catalog.summary()?.suspect;
         match attempt(self, is_suspect) {
             // The damage may be to copies of files that are still in the workspace.
             Err(error) if error.code() == ErrorCode::Corrupt && !is_suspect => attempt(self, true),
@@ -134,7 +140,7 @@ impl<'a> Run<'_, 'a> {
             Resolver { session, contents, goal, writers, unlocked, live, omitted: &omitted }.resolve(start)?;
         let (mut resumed, mut token) = (None, plan_token(&resolved.deltas));
         if let Some(earlier) = &self.earlier
-            && earlier.safety.0 == session.summary()?.last_seq
+            && earlier.safety.0 == session.catalog.summary()?.last_seq
             && differences(forest, Some(earlier.from), start, &Selection::All)?.is_empty()
         {
             token = plan_token(&differences(forest, Some(earlier.from), resolved.wanted, &Selection::All)?);
@@ -151,10 +157,10 @@ impl<'a> Run<'_, 'a> {
     /// One commit holds the safety snapshot and the plan. Head moves only when the restore is done, so that asking
     /// again in the same words means the same thing.
     fn record_plan(&mut self, mut captured: Captured, planned: &Planned) -> Result<PendingRestore> {
-        let (goal, wanted, forest) = (self.goal, planned.resolved.wanted, Forest::new(self.session.store));
+        let (goal, wanted, forest) = (self.goal, planned.resolved.wanted, Forest::new(&self.session.catalog.store));
         if let Some(resumed) = &planned.resumed {
             let pending = PendingRestore { to: wanted, ..resumed.clone() };
-            return amend(self.session, &pending).map(|()| pending);
+            return amend(self.session.catalog, &pending).map(|()| pending);
         }
         let (verb, kind, includes_git) = match &goal.action {
             Action::Rollback { target, include_git, .. } => {
@@ -170,11 +176,9 @@ impl<'a> Run<'_, 'a> {
         }
         let save = self.automatic(Kind::Safety, "pre_rollback", format!("before {verb} {}", goal.target.1));
         let record = RestoreRecord { kind, target: goal.target.1.clone(), result: wanted, is_void: false };
-        let safety = Entry {
-            git: GitRewind { all: includes_git, brought_back: changed_repositories(&forest, &planned.resolved)? },
-            extras: Extras { restore: Some(record), ..Extras::default() },
-            ..self.session.new_entry(save, self.session.head()?.as_ref(), captured)?
-        };
+        let git = GitRewind { all: includes_git, brought_back: changed_repositories(&forest, &planned.resolved)? };
+        let mut safety = checkpoint::new_entry(self.session, save, self.session.catalog.head()?.as_ref(), captured)?;
+        (safety.git, safety.extras.restore) = (git, Some(record));
         let pending = PendingRestore {
             request: goal.key(),
             target: goal.target.clone(),
@@ -184,8 +188,8 @@ impl<'a> Run<'_, 'a> {
             unused: Vec::new(),
             staging_prefix: format!("{STAGING_PREFIX}{:016x}-", crate::store::random()),
         };
-        self.session.commit_with(|session| {
-            session.add_entry(&safety).and_then(|()| session.set_pending_restore(Some(&pending)))
+        self.session.catalog.commit_with(|catalog| {
+            catalog.add_entry(&safety).and_then(|()| catalog.set_pending_restore(Some(&pending)))
         })?;
         Ok(pending)
     }
@@ -198,7 +202,7 @@ impl<'a> Run<'_, 'a> {
         resolved: &Resolved,
         pending: &PendingRestore,
     ) -> Result<Outcome> {
-        let (forest, mut edits) = (Forest::dry(self.session.store), Edits::default());
+        let (forest, mut edits) = (Forest::dry(&self.session.catalog.store), Edits::default());
         resolved.open_databases.iter().for_each(|database| edits.set(&database.path, Some(database.saved)));
         let wanted = self.unlocked.with_lent_modes(&forest, edits.apply(&forest, resolved.wanted, None)?)?;
         let steps = plan(&forest, scanned, wanted)?;
@@ -220,12 +224,12 @@ impl<'a> Run<'_, 'a> {
     ) -> Result<Option<Reason>> {
         let (is_rollback, staged_name) =
             (matches!(self.goal.action, Action::Rollback { .. }), format!("{}database", pending.staging_prefix));
-        let on_newer = |session: &mut Session<'a>, blob: Blob| {
+        let on_newer = |session: &mut LockedWorkspace<'a>, blob: Blob| {
             let Some(meta) = database.saved.meta().filter(|_| is_rollback) else { return Ok(false) };
             let mut edits = Edits::default();
             edits.set(&database.path, Some(Node::File(meta, blob)));
-            pending.from = edits.apply(&Forest::new(session.store), pending.from, None)?;
-            amend(session, pending).map(|()| true)
+            pending.from = edits.apply(&Forest::new(&session.catalog.store), pending.from, None)?;
+            amend(session.catalog, pending).map(|()| true)
         };
         site.progress.step();
         put_back(self.session, site, database, &staged_name, on_newer)
@@ -233,19 +237,22 @@ impl<'a> Run<'_, 'a> {
 
     /// The error for paths that could not be written, which says where things stand.
     fn failure(&mut self, outcome: Outcome, pending: &PendingRestore, is_resumed: bool) -> Error {
-        self.session.store.discard_objects();
+        self.session.catalog.store.discard_objects();
         let unfinished = outcome.touched || is_resumed;
         if !unfinished {
             // Should this fail too, the restore shows as interrupted, and asking again finishes it.
-            let _ = update_record(self.session, pending.safety.0, void)
-                .and_then(|()| self.session.set_pending_restore(None))
-                .and_then(|()| self.session.store.commit(Durability::Unsynced));
+            let _ = self
+                .session
+                .catalog
+                .update_entry(pending.safety.0, void)
+                .and_then(|()| self.session.catalog.set_pending_restore(None))
+                .and_then(|()| self.session.catalog.store.commit(Durability::Unsynced));
         }
         Error::RestoreFailed { causes: outcome.failures, unfinished }
     }
 
     fn record_result(&mut self, pending: &PendingRestore, is_held_back: bool) -> Result<()> {
-        let (target, mut undoes, mut extras) = (&pending.target.1, Vec::new(), Extras::default());
+        let (target, mut undoes, mut reinstates) = (&pending.target.1, Vec::new(), None);
         let message = match (&self.goal.action, &self.goal.paths) {
             (Action::Rollback { .. }, None) => None,
             (Action::Rollback { .. }, Some(_)) => Some(format!("restored paths from {target}")),
@@ -259,15 +266,16 @@ impl<'a> Run<'_, 'a> {
             }
             (Action::Redo { safety, .. }, _) => {
                 match safety.extras.restore.as_ref().map(|record| record.kind) {
-                    Some(RestoreKind::FullRollback) => extras.reinstates = Some(safety.seq),
+                    Some(RestoreKind::FullRollback) => reinstates = Some(safety.seq),
                     _ => undoes.extend(
                         self.session
+                            .catalog
                             .entry_at(safety.seq + 1)?
                             .filter(|next| next.kind == Kind::Restored)
                             .map(|result| result.span()),
                     ),
                 }
-                update_record(self.session, safety.seq, |stored| {
+                self.session.catalog.update_entry(safety.seq, |stored| {
                     stored.extras.clone_from(&safety.extras);
                     void(stored);
                 })?;
@@ -277,24 +285,31 @@ impl<'a> Run<'_, 'a> {
         let mut head = pending.target.0;
         if let Some(message) = message {
             // From the plan, and not from a new scan: what others write meanwhile is not this restore's doing.
-            let safety = self.session.entry_at(pending.safety.0)?;
-            let skipped = safety.as_ref().map(|safety| self.session.omitted(safety)).transpose()?.unwrap_or_default();
-            let deltas =
-                differences(&Forest::new(self.session.store), Some(pending.from), pending.to, &Selection::All)?;
+            let safety = self.session.catalog.entry_at(pending.safety.0)?;
+            let skipped =
+                safety.as_ref().map(|safety| self.session.catalog.omitted(safety)).transpose()?.unwrap_or_default();
+            let deltas = differences(
+                &Forest::new(&self.session.catalog.store),
+                Some(pending.from),
+                pending.to,
+                &Selection::All,
+            )?;
             let result = Captured { tree: pending.to, base: safety.as_ref().map(Entry::as_base), deltas, skipped };
             let save = self.automatic(Kind::Restored, "post_rollback", message);
-            let entry = Entry { undoes, extras, ..self.session.new_entry(save, safety.as_ref(), result)? };
-            self.session.add_entry(&entry)?;
+            let mut entry = checkpoint::new_entry(self.session, save, safety.as_ref(), result)?;
+            (entry.undoes, entry.extras.reinstates) = (undoes, reinstates);
+            self.session.catalog.add_entry(&entry)?;
             head = entry.seq;
         }
-        self.session.set_pending_restore(None)?;
+        self.session.catalog.set_pending_restore(None)?;
         self.session
+            .catalog
             .update_summary(|summary| (summary.head, summary.last_target) = (Some(head), Some(pending.target.0)))?;
-        self.session.store.commit(Durability::Synced)
+        self.session.catalog.store.commit(Durability::Synced)
     }
 
     fn automatic(&self, kind: Kind, event: &str, message: String) -> Save {
-        let mut metadata = self.session.context.clone();
+        let mut metadata = self.session.labels.metadata.clone();
         metadata.insert("event".into(), event.into());
         Save { kind, message: Some(message), metadata: Some(metadata), ..Save::default() }
     }
@@ -314,21 +329,14 @@ impl<'a> Run<'_, 'a> {
 }
 
 /// Commits a changed plan, with its safety snapshot brought into line.
-fn amend(session: &mut Session<'_>, pending: &PendingRestore) -> Result<()> {
-    session.commit_with(|session| {
-        update_record(session, pending.safety.0, |safety| {
-            safety.tree = pending.from;
+fn amend(catalog: &mut Catalog, pending: &PendingRestore) -> Result<()> {
+    catalog.commit_with(|catalog| {
+        catalog.update_entry(pending.safety.0, |safety| {
+            (safety.tree, safety.extras.changed_paths) = (pending.from, None);
             safety.extras.restore.iter_mut().for_each(|record| record.result = pending.to);
         })?;
-        session.set_pending_restore(Some(pending))
+        catalog.set_pending_restore(Some(pending))
     })
-}
-
-fn update_record(session: &mut Session<'_>, seq: u64, change: impl FnOnce(&mut Entry)) -> Result<()> {
-    let Some(old) = session.entry_at(seq)? else { return Ok(()) };
-    let mut new = old.clone();
-    change(&mut new);
-    session.rewrite(&old, &new)
 }
 
 /// Makes `redo` pass over the restore that this safety snapshot was taken for.

@@ -8,13 +8,14 @@ use super::derived::{GitIgnores, is_cache, is_log, looks_like_log};
 use super::git;
 use super::in_use::is_open_for_writing;
 use super::reverse::{Clash, Sides};
+use crate::api::OnConflict;
+use crate::api::Reason;
+use crate::api::error::Result;
 use crate::diff::{Contents, Neighbours, choose, merge_text, pair_edited_renames};
-use crate::error::Result;
 use crate::path::RelPath;
-use crate::report::Reason;
 use crate::sys::Writers;
-use crate::tree::{Edits, Meta, Node, Selection, differences};
-use crate::workspace::OnConflict;
+use crate::tree::{Delta, Edits, Meta, Node, Selection, differences};
+use itertools::Itertools;
 
 /// What the clashes of an undo came to.
 #[derive(Default)]
@@ -198,7 +199,17 @@ impl<'a> Settlement<'a> {
     fn renames(&mut self) -> Result<&Renames> {
         let between = |old, new| -> Result<_> {
             let deltas = differences(self.contents.forest, Some(old), new, &Selection::All)?;
-            let pairs = pair_edited_renames(self.contents, deltas)?.into_iter();
+            let alone = |this: Option<Node>, other: Option<Node>| {
+                this.filter(|_| other.is_none())?.content().map(|blob| blob.id)
+            };
+            let (added, removed) = (
+                deltas.iter().map(|delta| alone(delta.new, delta.old)).counts(),
+                deltas.iter().map(|delta| alone(delta.old, delta.new)).counts(),
+            );
+            // A file that has become several equal ones may have moved to any of them.
+            let is_certain =
+                move |delta: &Delta| added.get(&alone(delta.new, None)) <= removed.get(&alone(delta.old, None));
+            let pairs = pair_edited_renames(self.contents, deltas)?.into_iter().filter(is_certain);
             Ok(pairs.filter_map(|delta| Some((delta.old_path?, delta.path))))
         };
         let renames = match self.renames.take() {

@@ -2,22 +2,27 @@
 
 use super::goal::{Action, Goal};
 use super::unlock::Unlocked;
-use crate::error::Result;
+use crate::api::error::Result;
 use crate::path::RelPath;
-use crate::scan::{Depth, Site};
+use crate::scan::{CACHE_TAG, Depth, Site};
 use crate::tree::{Forest, Node, Omission, Selection, differences};
-use crate::workspace::{DISK_RESERVE, Session};
+use crate::workspace::{DISK_RESERVE, LockedWorkspace, checkpoint};
 
 /// Left free on the disk by a safety snapshot's new files.
 const SAFETY_MARGIN: u64 = 1 << 20;
 
-pub(super) fn survey(session: &mut Session<'_>, site: &Site<'_>, goal: &Goal, unlocked: &mut Unlocked) -> Result<()> {
-    let touched = goal.touched_paths(&Forest::dry(session.store))?;
+pub(super) fn survey(
+    session: &mut LockedWorkspace<'_>,
+    site: &Site<'_>,
+    goal: &Goal,
+    unlocked: &mut Unlocked,
+) -> Result<()> {
+    let touched = goal.touched_paths(&Forest::dry(&session.catalog.store))?;
     let depth = match goal.action {
         Action::Rollback { .. } => Depth::Everything("a rollback needed it"),
         _ => Depth::Reread(&touched),
     };
-    session.scanner.look(site, session.store.disk(), depth)?;
+    session.scanner.look(site, session.catalog.store.disk(), depth)?;
     // Each round opens one more level of a tree whose permissions were wrecked.
     loop {
         let mut barred = session.scanner.barred();
@@ -26,13 +31,13 @@ pub(super) fn survey(session: &mut Session<'_>, site: &Site<'_>, goal: &Goal, un
         if barred.is_empty() {
             break;
         }
-        session.scanner.look(site, session.store.disk(), Depth::Reread(&barred))?;
+        session.scanner.look(site, session.catalog.store.disk(), Depth::Reread(&barred))?;
     }
-    let room = session.room(&session.place.settings()?)?;
+    let room = checkpoint::room(session, &session.place.settings()?)?;
     session.scanner.reconsider_too_large(room);
     // The cap must not make a restore leave an agent's ordinary new files behind.
-    let room = room.max(DISK_RESERVE).min(session.disk_space()?.0.saturating_sub(SAFETY_MARGIN));
-    session.scanner.fit(site, session.store, session.head()?.map(|head| head.tree), room)?;
+    let room = room.max(DISK_RESERVE).min(checkpoint::disk_free(session)?.saturating_sub(SAFETY_MARGIN));
+    session.scanner.fit(site, &session.catalog.store, session.catalog.head()?.map(|head| head.tree), room)?;
     match &hidden_but_overwritten(session, goal, touched)?[..] {
         [] => Ok(()),
         overwritten => session.scanner.force(site, overwritten),
@@ -40,7 +45,12 @@ pub(super) fn survey(session: &mut Session<'_>, site: &Site<'_>, goal: &Goal, un
 }
 
 /// Keeps the unreadable paths that the restore has a state for.
-fn retain_relevant(barred: &mut Vec<RelPath>, session: &Session<'_>, goal: &Goal, touched: &[RelPath]) -> Result<()> {
+fn retain_relevant(
+    barred: &mut Vec<RelPath>,
+    session: &LockedWorkspace<'_>,
+    goal: &Goal,
+    touched: &[RelPath],
+) -> Result<()> {
     if barred.is_empty() {
         return Ok(());
     }
@@ -49,7 +59,7 @@ fn retain_relevant(barred: &mut Vec<RelPath>, session: &Session<'_>, goal: &Goal
         barred.retain(|path| touched.touches(path));
         return Ok(());
     };
-    let (forest, selection) = (Forest::dry(session.store), goal.selection());
+    let (forest, selection) = (Forest::dry(&session.catalog.store), goal.selection());
     for path in std::mem::take(barred) {
         if selection.touches(&path) && !forest.lookup(target.tree, &path)?.is_some_and(Node::is_left_out) {
             barred.push(path);
@@ -59,17 +69,23 @@ fn retain_relevant(barred: &mut Vec<RelPath>, session: &Session<'_>, goal: &Goal
 }
 
 /// The paths that the restore will overwrite though rules or the size cap leave them out. They must be saved first.
-fn hidden_but_overwritten(session: &Session<'_>, goal: &Goal, mut paths: Vec<RelPath>) -> Result<Vec<RelPath>> {
+fn hidden_but_overwritten(session: &LockedWorkspace<'_>, goal: &Goal, mut paths: Vec<RelPath>) -> Result<Vec<RelPath>> {
     let mut hidden = session.scanner.left_out();
     hidden.retain(|each| matches!(each.reason, Omission::Ignored | Omission::Cache | Omission::TooLarge));
     if hidden.is_empty() {
         return Ok(Vec::new());
     }
+    let caches =
+        Vec::from_iter(hidden.iter().filter(|each| each.reason == Omission::Cache).map(|each| each.path.clone()));
     let hidden = Selection::of(Some(&hidden.into_iter().map(|each| each.path).collect::<Vec<_>>()));
-    let (forest, selection) = (Forest::dry(session.store), goal.selection());
+    let (forest, selection) = (Forest::dry(&session.catalog.store), goal.selection());
     if let Action::Rollback { target, .. } = &goal.action {
         let saved_then = differences(&forest, None, target.tree, &hidden)?;
         paths.extend(saved_then.into_iter().map(|delta| delta.path).filter(|path| selection.touches(path)));
+        // A folder that was no cache then loses its tag.
+        for folder in caches.iter().filter(|folder| selection.covers(folder)) {
+            paths.extend(forest.lookup(target.tree, folder)?.is_some_and(Node::is_dir).then(|| folder.join(CACHE_TAG)));
+        }
     }
     paths.retain(|path| hidden.covers(path));
     // A file that a change made too large to save is reported, and stays.

@@ -11,8 +11,8 @@ use bstr::ByteSlice;
 use parking_lot::Mutex;
 
 use super::git;
+use crate::api::error::Result;
 use crate::diff::Contents;
-use crate::error::Result;
 use crate::path::RelPath;
 use crate::scan::{SECOND, now};
 use crate::store::Blob;
@@ -51,7 +51,8 @@ impl<'a> Times<'a> {
     pub fn of(&self, path: &RelPath, blob: Blob, is_compiled: bool) -> Result<i64> {
         let Some((forest, wanted)) = self.wanted else { return Ok(self.now) };
         if git::is_inside_repository(path) {
-            let time = if path.name() == b"index" { git::time_for_index(forest, blob)? } else { None };
+            let time =
+                if path.name() == b"index" { git::time_for_index(forest, blob, self.now / SECOND)? } else { None };
             return Ok(time.map_or(self.now, |seconds| (i64::from(seconds) * SECOND).clamp(LONG_AGO, self.now)));
         }
         for makefile in self.makefiles(forest, wanted, &path.split().0)? {

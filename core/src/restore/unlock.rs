@@ -5,7 +5,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use crate::error::Result;
+use crate::api::error::Result;
 use crate::path::RelPath;
 use crate::tree::{Edits, Forest, Meta, Node};
 

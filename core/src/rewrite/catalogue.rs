@@ -184,7 +184,7 @@ pub(super) const KINDS: &[Kind] = &[
         openings: &[
             "Message ordering conflict - please",
             "The model provider rejected the conversation state",
-            "Session history was corrupted",
+            "LockedWorkspace history was corrupted",
         ],
         signs: &["ordering conflict", "roles must alternate", "incorrect role information"],
         english: "The model rejected the order of this conversation's messages. Try once more; if it happens again, send /new.",

@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use super::model::{Content, Dir, Entry, State};
 use super::open_below;
 use super::read::read_leaf;
-use crate::error::{ErrorCode, Result};
+use crate::api::error::{ErrorCode, Result};
 use crate::path::RelPath;
 use crate::progress::Progress;
 use crate::store::{Scale, Store};

@@ -14,7 +14,7 @@ use super::prefetch::{WINDOW, prefetch};
 use super::read::read_leaf;
 use super::stamp::now;
 use super::unreadable;
-use crate::error::{ErrorCode, Result};
+use crate::api::error::{ErrorCode, Result};
 use crate::path::RelPath;
 use crate::progress::Progress;
 use crate::store::Id;

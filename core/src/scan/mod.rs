@@ -33,10 +33,10 @@ use self::hints::Hint;
 use self::model::{Content, Dir, Nature};
 use self::walk::{Place, Walk};
 use self::watcher::Watcher;
-use crate::error::{Context, ErrorCode, Result};
+use crate::api::ScanMode;
+use crate::api::error::{Context, ErrorCode, Result};
 use crate::path::RelPath;
 use crate::progress::{Phase, Progress};
-use crate::report::ScanMode;
 use crate::store::{Disk, Id, Store};
 use crate::sys::{FileSystem, HostFiles, Identity, Pool, identity, is_exhaustion, open_dir};
 use crate::tree::{Forest, Node, Omission, Omitted};
@@ -298,7 +298,7 @@ impl Scanner {
 
     /// What the user should know of the last capture, beside what it left out.
     pub fn remark(&self) -> Option<String> {
-        let paths = crate::error::some_of(self.unsteady.iter());
+        let paths = crate::api::error::some_of(self.unsteady.iter());
         let torn =
             (!paths.is_empty()).then(|| format!("Being written while saved, so perhaps caught halfway: {paths}."));
         torn.into_iter().chain(self.rules.problem.clone()).reduce(|first, second| format!("{first} {second}"))

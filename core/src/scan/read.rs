@@ -9,7 +9,7 @@ use rustix::io::Errno;
 
 use super::model::Nature;
 use super::stamp::Stamp;
-use crate::error::{Error, Result};
+use crate::api::error::{Error, Result};
 use crate::progress::Progress;
 use crate::sqlite::{self, Writing, is_database, is_database_file, read_image};
 use crate::store::{Blob, BlobWriter, Class, Sink};

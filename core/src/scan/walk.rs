@@ -14,7 +14,7 @@ use super::rules::{CACHE_TAG, Rules, has_cache_tag};
 use super::stamp::{Stamp, now};
 use super::watcher::Watcher;
 use super::{STAGING_PREFIX, unreadable};
-use crate::error::Result;
+use crate::api::error::Result;
 use crate::path::RelPath;
 use crate::progress::Progress;
 use crate::sqlite;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use rusqlite::backup::{Backup, StepResult};
 use rusqlite::{Connection, OpenFlags};
 
-use crate::error::Result;
+use crate::api::error::Result;
 
 /// How long the program's own transaction may hold the database up.
 const PATIENCE: Duration = Duration::from_secs(5);

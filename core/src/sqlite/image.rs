@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 use rustix::io::Errno;
 
 use super::{HEADER_LEN, JOURNAL, Overlay, SHM, WAL, journal, wal};
-use crate::error::Result;
+use crate::api::error::Result;
 use crate::progress::Progress;
 use crate::store::{Blob, BlobWriter, Class, Sink};
 use crate::sys::{RangeLock, lock_range, open_file};

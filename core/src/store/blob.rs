@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::object::{self, Id, MAX_OBJECT_LEN};
 use super::{Store, damaged};
-use crate::error::{ErrorCode, Result};
+use crate::api::error::{ErrorCode, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Blob {

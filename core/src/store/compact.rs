@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashSet};
 use super::frame::{Commit, Location};
 use super::object::Id;
 use super::{Durability, Store, read_error, write_error};
-use crate::error::Result;
+use crate::api::error::Result;
 
 /// How much one step copies at the most.
 const STEP_LEN: u64 = 2 << 20;

@@ -11,7 +11,7 @@ use std::time::Instant;
 use bstr::ByteSlice;
 
 use super::write_error;
-use crate::error::{Context, Error, Result};
+use crate::api::error::{Context, Error, Result};
 use crate::progress::{Phase, Progress};
 use crate::sys::{Lock, create_durably, sync_parent};
 

@@ -37,7 +37,7 @@ use self::index::{Index, Map};
 use self::log::{Appender, Log};
 use self::replay::{Batch, Replayed};
 use self::tip::Tip;
-use crate::error::{Error, ErrorCode, Result};
+use crate::api::error::{Error, ErrorCode, Result};
 
 /// Past this much log, the tail moves into the index.
 const MAX_TAIL_LEN: u64 = if cfg!(test) { 8 << 10 } else { 256 << 10 };

@@ -3,7 +3,9 @@
 mod files;
 mod lock;
 mod mounts;
+mod pending;
 mod pool;
+mod processes;
 mod raw;
 mod volume;
 mod worker;
@@ -14,7 +16,10 @@ pub(crate) use files::{
 };
 pub(crate) use lock::Lock;
 pub(crate) use mounts::MountTable;
+pub use pending::Pending;
+pub(crate) use pending::lock;
 pub(crate) use pool::Pool;
+pub(crate) use processes::{Process, last_pid, started_since};
 pub(crate) use raw::{RangeLock, lock_range, release_memory, start_writeback};
 pub(crate) use volume::{create_durably, disk_space, is_disk_full, sync_parent};
 pub(crate) use worker::{Descriptors, Resident, STACK_SIZE, Worker};

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::STACK_SIZE;
-use crate::error::Result;
+use crate::api::error::Result;
 
 /// File systems stop scaling at about this many, and each thread holds buffers.
 const MAX_THREADS: usize = 8;

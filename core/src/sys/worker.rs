@@ -3,12 +3,17 @@
 //! Closing any descriptor of a file drops every POSIX lock that the same table holds on it. A host that has a SQLite
 //! database open would lose rows if we so much as read that file from one of its threads.
 
+use std::any::Any;
+use std::cell::{OnceCell, RefCell};
+use std::rc::Rc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::Duration;
 
-use crate::error::{Context, ErrorCode, Result, catch_panic};
+use super::pending::{Pending, stopped};
+use crate::api::error::{Context, Result, catch_panic};
+use crate::progress::Progress;
 
 /// Whether the worker's descriptors are hidden from the host's locks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -34,27 +39,34 @@ pub(crate) trait Resident: 'static {
 
 type Build<S> = Arc<dyn Fn(Descriptors) -> S + Send + Sync>;
 
-enum Message<S> {
-    /// Returns false if it panicked, and so may have left the state broken.
-    Job(Box<dyn FnOnce(&mut S) -> bool + Send>),
-    /// Finish, hang up on the sender, and drop the state.
-    Release(Sender<()>),
+type Task = Box<dyn FnOnce() + Send>;
+
+/// What a worker's thread owns.
+struct Home<S> {
+    build: Build<S>,
+    descriptors: Descriptors,
+    state: RefCell<Option<S>>,
+}
+
+thread_local! {
+    /// On a worker's thread, its [`Home`].
+    static HOME: OnceCell<Rc<dyn Any>> = const { OnceCell::new() };
 }
 
 /// The thread of one process. A forked child appends its own link, and never touches a lock of its parent's.
-struct Link<S> {
+struct Link {
     pid: u32,
-    inbox: OnceLock<Result<Sender<Message<S>>>>,
-    child: OnceLock<Box<Link<S>>>,
+    inbox: OnceLock<Result<Sender<Task>>>,
+    child: OnceLock<Box<Link>>,
 }
 
 pub(crate) struct Worker<S> {
     build: Build<S>,
     portable: bool,
-    first: Option<Box<Link<S>>>,
+    first: Option<Box<Link>>,
 }
 
-impl<S> Link<S> {
+impl Link {
     fn new() -> Box<Self> {
         Box::new(Self { pid: std::process::id(), inbox: OnceLock::new(), child: OnceLock::new() })
     }
@@ -66,30 +78,91 @@ impl<S: Resident> Worker<S> {
         Self { build: Arc::new(build), portable, first: Some(Link::new()) }
     }
 
-    /// Runs `job` on the worker and waits for it.
+    /// Runs `job` with the state, on the worker, and waits for it. From a task of this worker it runs at once.
     pub(crate) fn call<T: Send + 'static>(&self, job: impl FnOnce(&mut S) -> Result<T> + Send + 'static) -> Result<T> {
-        let stopped = || ErrorCode::Internal.error("ws-ckpt's worker thread stopped; open a new handle");
-        let (reply, answer) = mpsc::sync_channel(1);
-        let job = Box::new(move |state: &mut S| {
-            let outcome = catch_panic(|| Ok(job(state)));
-            let sound = outcome.is_ok();
-            let _ = reply.send(outcome.and_then(|result| result));
-            sound
-        });
-        let inbox = self.link().ok_or_else(stopped)?.inbox.get_or_init(|| self.spawn());
-        inbox.as_ref().map_err(Clone::clone)?.send(Message::Job(job)).map_err(|_| stopped())?;
-        answer.recv().map_err(|_| stopped())?
+        match self.own_home() {
+            Some(home) => home.run(job),
+            None => self.submit(None, || Home::current().ok_or_else(stopped)?.run(job)).wait(),
+        }
     }
 
-    fn spawn(&self) -> Result<Sender<Message<S>>> {
-        let (inbox, messages) = mpsc::channel();
+    /// Puts `task` at the end of the queue. It may `call` this worker, and nothing else runs in between.
+    pub(crate) fn submit<T: Send + 'static>(
+        &self,
+        progress: Option<Arc<Progress>>,
+        task: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Pending<T> {
+        match self.link().map(|link| link.inbox.get_or_init(|| self.spawn())) {
+            Some(Ok(inbox)) => {
+                let (pending, task) = Pending::new(progress, task);
+                // If the thread is gone, the task is dropped, and its answer says so.
+                let _ = inbox.send(Box::new(task));
+                pending
+            }
+            Some(Err(error)) => Pending::ready(Err(error.clone())),
+            None => Pending::ready(Err(stopped())),
+        }
+    }
+
+    /// Waits for the queued jobs and for [`Resident::finish`]. The state is then dropped.
+    pub(crate) fn release(&self) {
+        if let Some(home) = self.own_home() {
+            finish(&mut home.state.take());
+        } else if let Some(Ok(inbox)) = self.link().and_then(|link| link.inbox.get()) {
+            let (done, released) = mpsc::channel::<()>();
+            let release = move || {
+                let mut state = Home::<S>::current().and_then(|home| home.state.take());
+                finish(&mut state);
+                // The caller need not wait while a large model is freed.
+                drop(done);
+            };
+            let _ = inbox.send(Box::new(release)).map(|()| released.recv());
+        }
+    }
+
+    fn own_home(&self) -> Option<Rc<Home<S>>> {
+        Home::current().filter(|home| Arc::ptr_eq(&home.build, &self.build))
+    }
+
+    fn spawn(&self) -> Result<Sender<Task>> {
+        let (inbox, tasks) = mpsc::channel();
         let (build, portable) = (self.build.clone(), self.portable);
         let thread = thread::Builder::new().name("ws-ckpt".into()).stack_size(STACK_SIZE).spawn(move || {
             super::raw::block_signals();
-            let private = !portable && super::raw::detach_descriptors();
-            serve(&messages, || build(if private { Descriptors::Private } else { Descriptors::Shared }));
+            let is_private = !portable && super::raw::detach_descriptors();
+            let descriptors = if is_private { Descriptors::Private } else { Descriptors::Shared };
+            let home = Rc::new(Home { build, descriptors, state: RefCell::default() });
+            let _ = HOME.with(|slot| slot.set(home.clone()));
+            home.serve(&tasks);
         });
         thread.map(|_| inbox).context(|| "start a thread")
+    }
+}
+
+impl<S: Resident> Home<S> {
+    fn current() -> Option<Rc<Self>> {
+        HOME.with(|slot| slot.get().cloned())?.downcast().ok()
+    }
+
+    /// A job that panics may have left the state broken, so the next one gets a new state.
+    fn run<T>(&self, job: impl FnOnce(&mut S) -> Result<T>) -> Result<T> {
+        let mut state = self.state.borrow_mut();
+        let outcome = catch_panic(|| Ok(job(state.get_or_insert_with(|| (self.build)(self.descriptors)))));
+        outcome.inspect_err(|_| *state = None)?
+    }
+
+    fn serve(&self, tasks: &Receiver<Task>) {
+        loop {
+            let wait = self.state.borrow().as_ref().and_then(S::next_chore);
+            match wait.map_or_else(|| tasks.recv().map_err(RecvTimeoutError::from), |wait| tasks.recv_timeout(wait)) {
+                Ok(task) => task(),
+                Err(RecvTimeoutError::Timeout) => drop(self.run(|state| {
+                    state.do_chore();
+                    Ok(())
+                })),
+                Err(RecvTimeoutError::Disconnected) => return finish(&mut self.state.take()),
+            }
+        }
     }
 }
 
@@ -97,17 +170,7 @@ impl<S: Resident> Worker<S> {
 pub(crate) const STACK_SIZE: usize = 32 << 20;
 
 impl<S> Worker<S> {
-    /// Waits for the queued jobs and for [`Resident::finish`]. The state is then dropped.
-    pub(crate) fn release(&self) {
-        let (done, released) = mpsc::channel();
-        if let Some(Ok(inbox)) = self.link().and_then(|link| link.inbox.get())
-            && inbox.send(Message::Release(done)).is_ok()
-        {
-            let _ = released.recv();
-        }
-    }
-
-    fn link(&self) -> Option<&Link<S>> {
+    fn link(&self) -> Option<&Link> {
         let pid = std::process::id();
         let mut link = self.first.as_ref()?;
         while link.pid != pid {
@@ -130,30 +193,6 @@ impl<S> Drop for Worker<S> {
     }
 }
 
-fn serve<S: Resident>(messages: &Receiver<Message<S>>, build: impl Fn() -> S) {
-    let mut state: Option<S> = None;
-    loop {
-        let message = match state.as_ref().and_then(S::next_chore) {
-            Some(wait) => messages.recv_timeout(wait),
-            None => messages.recv().map_err(RecvTimeoutError::from),
-        };
-        let keep = match message {
-            Ok(Message::Job(job)) => job(state.get_or_insert_with(&build)),
-            Ok(Message::Release(done)) => {
-                finish(&mut state);
-                // The caller need not wait while a large model is freed.
-                drop(done);
-                false
-            }
-            Err(RecvTimeoutError::Timeout) => catch_panic(|| Ok(state.as_mut().map(S::do_chore))).is_ok(),
-            Err(RecvTimeoutError::Disconnected) => return finish(&mut state),
-        };
-        if !keep {
-            state = None;
-        }
-    }
-}
-
 fn finish<S: Resident>(state: &mut Option<S>) {
     let _ = catch_panic(|| Ok(state.as_mut().map(S::finish)));
 }
@@ -161,6 +200,7 @@ fn finish<S: Resident>(state: &mut Option<S>) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::ErrorCode;
 
     struct Counter(u32);
     impl Resident for Counter {}
@@ -178,5 +218,20 @@ mod tests {
         assert_eq!(error.code(), ErrorCode::Internal);
         assert!(error.message().contains("boom"));
         assert_eq!(worker.call(bump), Ok(1));
+    }
+
+    #[test]
+    fn a_task_calls_its_own_worker_in_place_and_a_cancelled_one_never_runs() {
+        let worker = Arc::new(Worker::new(false, |_| Counter(0)));
+        let (release, held) = mpsc::channel::<()>();
+        let add = |amount| {
+            let inner = worker.clone();
+            worker.submit(None, move || inner.call(move |counter| Ok(std::mem::replace(&mut counter.0, amount))))
+        };
+        let first = worker.submit(None, move || Ok(held.recv()));
+        let (second, cancelled, last) = (add(1), add(2), add(3));
+        assert!(cancelled.cancel());
+        drop((release, first));
+        assert_eq!((second.wait(), cancelled.wait(), last.wait()), (Ok(0), Err(crate::Error::Cancelled), Ok(1)));
     }
 }

@@ -5,9 +5,9 @@ use std::collections::{HashMap, VecDeque};
 use serde::{Deserialize, Serialize};
 
 use super::{Forest, Node, Omission, Selection, side_by_side};
-use crate::error::Result;
+use crate::api::ChangeKind;
+use crate::api::error::Result;
 use crate::path::RelPath;
-use crate::report::ChangeKind;
 
 /// One path that differs. "Not in the snapshot" is not "did not exist", so a left-out path is no change, unless it
 /// was saved before and has become something that cannot be.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Child, Forest, Meta, Node, Selection, find};
-use crate::error::Result;
+use crate::api::error::Result;
 use crate::path::RelPath;
 
 pub(crate) fn dir_meta(node: Option<Node>) -> Option<Meta> {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::{Child, Listing, MAX_DEPTH, Meta, Node};
-use crate::error::Result;
+use crate::api::error::Result;
 use crate::path::RelPath;
 use crate::store::{Blob, HashOnly, Id, Piece, Sink, Store, damaged, put_pieces};
 

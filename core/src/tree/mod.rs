@@ -13,7 +13,7 @@ pub(crate) use edit::{Edits, dir_meta, edited, graft};
 pub(crate) use forest::{Forest, ends_page, pages};
 pub(crate) use selection::Selection;
 
-use crate::error::Result;
+use crate::api::error::Result;
 use crate::path::RelPath;
 use crate::store::{Blob, damaged};
 

@@ -6,9 +6,10 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Session;
-use crate::error::{Error, ErrorCode, Result};
-use crate::store::{Blob, Durability, damaged};
+use super::path_filter::PathFilter;
+use super::series::Series;
+use crate::api::error::{Error, ErrorCode, Result};
+use crate::store::{Blob, Durability, Store, damaged};
 use crate::tree::{Node, Tally};
 
 /// Then the inverted number, so that the newest comes first.
@@ -73,6 +74,9 @@ pub(crate) struct Extras {
     pub restore: Option<RestoreRecord>,
     /// For the result of redoing a full rollback: that rollback's safety snapshot, whose line is in force again.
     pub reinstates: Option<u64>,
+    pub series: Option<Series>,
+    /// Of the changes from its parent. `None` says nothing.
+    pub changed_paths: Option<PathFilter>,
 }
 
 /// What `redo` needs to take a restore back.
@@ -136,6 +140,11 @@ impl Entry {
         }
     }
 
+    /// Whether lists show it, and so whether it counts as a snapshot for retention.
+    pub fn is_listed(&self) -> bool {
+        self.pinned || !self.extras.series.as_ref().is_some_and(|series| series.is_step)
+    }
+
     pub fn as_base(&self) -> Base {
         Base { seq: self.seq, tree: self.tree }
     }
@@ -179,7 +188,12 @@ pub(super) fn no_such_snapshot(name: &str) -> Error {
     Error::NoSuchSnapshot { name: name.to_owned() }
 }
 
-impl Session<'_> {
+/// The store, with the records that say which snapshots it holds.
+pub(crate) struct Catalog {
+    pub store: Store,
+}
+
+impl Catalog {
     pub(super) fn load<T: DeserializeOwned>(&self, key: &[u8]) -> Result<Option<T>> {
         self.store.record(key)?.map(|bytes| decode(&bytes)).transpose()
     }
@@ -237,6 +251,22 @@ impl Session<'_> {
                 Err(Error::AmbiguousPrefix { prefix: name.to_owned(), ids })
             }
         }
+    }
+
+    /// The snapshots from `seq` downwards, read as they are asked for.
+    pub(crate) fn entries(&self, seq: u64) -> impl Iterator<Item = Result<Entry>> {
+        let (mut next, mut page_len, mut page) = (Some(seq), 8, Vec::new().into_iter());
+        std::iter::from_fn(move || {
+            if page.len() == 0 {
+                let entries = match self.entries_down_from(next.take()?, page_len) {
+                    Ok(entries) => entries,
+                    Err(error) => return Some(Err(error)),
+                };
+                next = entries.get(page_len - 1).map(|oldest| oldest.seq - 1);
+                (page_len, page) = ((page_len * 4).min(2_048), entries.into_iter());
+            }
+            page.next().map(Ok)
+        })
     }
 
     /// Up to `limit` snapshots from `seq` downwards.
@@ -303,13 +333,13 @@ impl Session<'_> {
             self.stage(&entry_key(entry.seq), &(entry, &entry.extras))?;
         }
         self.stage(&name_key(&entry.id), &entry.seq)?;
-        if !entry.pinned {
+        if !entry.pinned && entry.is_listed() {
             self.stage(&unpinned_key(entry.seq), &(entry.seq, entry.created_at))?;
         }
         self.update_summary(|summary| {
             summary.last_seq = summary.last_seq.max(entry.seq);
-            summary.count += 1;
-            summary.unpinned += u64::from(!entry.pinned);
+            summary.count += u64::from(entry.is_listed());
+            summary.unpinned += u64::from(!entry.pinned && entry.is_listed());
         })
     }
 
@@ -329,14 +359,21 @@ impl Session<'_> {
             self.store.stage(key, None);
         }
         self.update_summary(|summary| {
-            summary.count = summary.count.saturating_sub(1);
-            summary.unpinned = summary.unpinned.saturating_sub(u64::from(!entry.pinned));
+            summary.count = summary.count.saturating_sub(entry.is_listed().into());
+            summary.unpinned = summary.unpinned.saturating_sub(u64::from(!entry.pinned && entry.is_listed()));
         })
     }
 
-    /// Stages `new` in place of `old`, whose number and id it has.
-    pub(crate) fn rewrite(&mut self, old: &Entry, new: &Entry) -> Result<()> {
-        self.remove_entry(old)?;
-        self.add_entry(new)
+    /// Stages a change to a snapshot's record, if it is still there. Its number and id must stay.
+    pub(crate) fn update_entry(&mut self, seq: u64, change: impl FnOnce(&mut Entry)) -> Result<()> {
+        let Some(mut entry) = self.entry_at(seq)? else { return Ok(()) };
+        self.remove_entry(&entry)?;
+        change(&mut entry);
+        self.add_entry(&entry)
+    }
+
+    /// Whether `init` has run or a snapshot was ever made.
+    pub(crate) fn is_initialized(&self) -> Result<bool> {
+        self.summary().map(|summary| summary.initialized || summary.last_seq > 0)
     }
 }

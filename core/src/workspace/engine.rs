@@ -6,12 +6,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::collect::Collection;
-use super::options::Options;
+use super::catalog::{Catalog, Entry};
+use super::describe::Window;
+use super::gc::Collection;
+use crate::api::Metadata;
+use crate::api::error::{Context, Error, ErrorCode, Result};
+use crate::api::{Options, Page, Period};
 use crate::config::Settings;
-use crate::error::{Context, Error, ErrorCode, Result};
 use crate::progress::Progress;
-use crate::report::Metadata;
 use crate::scan::{Scanner, Site};
 use crate::store::{Disk, Durability, Store, StoreFolder};
 use crate::sys::{Descriptors, HostFiles, Pool, Resident, identity};
@@ -32,7 +34,7 @@ pub(crate) struct Place {
 pub(super) struct Engine {
     pub place: Arc<Place>,
     descriptors: Descriptors,
-    store: Option<Store>,
+    catalog: Option<Catalog>,
     pub scanner: Scanner,
     pool: Pool,
     collection: Option<Collection>,
@@ -43,19 +45,24 @@ pub(super) struct Engine {
 }
 
 /// One turn at the store. Nobody else reads or writes it meanwhile.
-pub(crate) struct Session<'a> {
+pub(crate) struct LockedWorkspace<'a> {
     pub(crate) place: &'a Place,
-    /// Added to the metadata of the snapshots that restores make.
-    pub(crate) context: Metadata,
-    /// How many hex digits a generated id has, up to 16.
-    pub(crate) id_len: usize,
-    pub(crate) store: &'a mut Store,
+    pub(crate) labels: Labels,
+    pub(crate) catalog: &'a mut Catalog,
     pub(crate) scanner: &'a mut Scanner,
     pub(crate) pool: &'a Pool,
     pub(super) collection: &'a mut Option<Collection>,
     /// Whether background work can be counted on to finish.
     pub(super) has_idle_time: bool,
     descriptors: Descriptors,
+}
+
+/// How the caller wants its snapshots marked.
+pub(crate) struct Labels {
+    /// Added to the metadata of the snapshots that restores make.
+    pub metadata: Metadata,
+    /// How many hex digits a generated id has, up to 16.
+    pub id_len: usize,
 }
 
 impl Place {
@@ -80,7 +87,7 @@ impl Engine {
         Self {
             place,
             descriptors,
-            store: None,
+            catalog: None,
             scanner,
             pool: Pool::default(),
             collection: None,
@@ -90,7 +97,11 @@ impl Engine {
     }
 
     /// Runs `job` under the lock. `None` if there is no store and `create` is false.
-    pub fn run<T>(&mut self, create: bool, job: impl FnOnce(&mut Session<'_>) -> Result<T>) -> Result<Option<T>> {
+    pub fn run<T>(
+        &mut self,
+        create: bool,
+        job: impl FnOnce(&mut LockedWorkspace<'_>) -> Result<T>,
+    ) -> Result<Option<T>> {
         let place = self.place.clone();
         place.progress.reset();
         self.resting = false;
@@ -103,43 +114,43 @@ impl Engine {
         outcome
     }
 
-    fn locked<T>(&mut self, job: impl FnOnce(&mut Session<'_>) -> Result<T>) -> Result<T> {
+    fn locked<T>(&mut self, job: impl FnOnce(&mut LockedWorkspace<'_>) -> Result<T>) -> Result<T> {
         let place = &*self.place;
         if place.folder.owner()?.as_ref() != Some(&place.root) {
             // The log's names tell its format too, so a store that is read-only or full opens without a label.
             let _ = place.folder.write_label(&place.root);
         }
-        if self.store.as_mut().is_some_and(|store| !store.resume()) {
+        if self.catalog.as_mut().is_some_and(|catalog| !catalog.store.resume()) {
             self.interrupted |= self.collection.take().is_some();
-            self.store = None;
+            self.catalog = None;
         }
-        let store = match &mut self.store {
-            Some(store) => store,
-            slot => slot.insert(Store::open(place.disk.clone())?),
+        let catalog = match &mut self.catalog {
+            Some(catalog) => catalog,
+            slot => slot.insert(Catalog { store: Store::open(place.disk.clone())? }),
         };
         let (scanner, pool, collection) = (&mut self.scanner, &self.pool, &mut self.collection);
-        let mut session = Session {
+        let mut session = LockedWorkspace {
             place,
-            context: Metadata::new(),
-            id_len: 8,
-            store,
+            labels: Labels { metadata: Metadata::new(), id_len: 8 },
+            catalog,
             scanner,
             pool,
             collection,
             has_idle_time: place.options.watch && !self.interrupted,
             descriptors: self.descriptors,
         };
-        if session.store.take_damage() {
+        if session.catalog.store.take_damage() {
             session.note_damage();
         }
         let outcome = job(&mut session).and_then(|value| {
-            session.store.discard_objects();
-            if session.store.has_staged() { session.store.commit(Durability::Unsynced) } else { Ok(()) }.map(|()| value)
+            session.catalog.store.discard_objects();
+            if session.catalog.store.has_staged() { session.catalog.store.commit(Durability::Unsynced) } else { Ok(()) }
+                .map(|()| value)
         });
-        session.store.discard();
+        session.catalog.store.discard();
         match &outcome {
             Err(error) if error.code() == ErrorCode::Corrupt => session.note_damage(),
-            Ok(_) if session.scanner.cache_is_due() => session.scanner.save_cache(session.store.disk()),
+            Ok(_) if session.scanner.cache_is_due() => session.scanner.save_cache(session.catalog.store.disk()),
             _ => {}
         }
         outcome
@@ -158,11 +169,11 @@ impl Resident for Engine {
     }
 
     fn do_chore(&mut self) {
-        let chore = |session: &mut Session<'_>| {
+        let chore = |session: &mut LockedWorkspace<'_>| {
             if session.collection.is_some() {
-                return session.collect_a_little();
+                return super::gc::collect_a_little(session);
             }
-            session.scanner.save_cache(session.store.disk());
+            session.scanner.save_cache(session.catalog.store.disk());
             Ok(())
         };
         self.resting = self.place.folder.try_lock().is_none_or(|_lock| self.locked(chore).is_err());
@@ -173,16 +184,44 @@ impl Resident for Engine {
         while self.next_chore().is_some() {
             self.do_chore();
         }
-        self.store.iter_mut().for_each(Store::finish_merging);
+        self.catalog.iter_mut().for_each(|catalog| catalog.store.finish_merging());
     }
 }
 
-impl<'a> Session<'a> {
+impl<'a> LockedWorkspace<'a> {
     /// Makes the next checkpoint check all that it points at, and store afresh what is damaged.
-    pub(super) fn note_damage(&mut self) {
-        if self.update_summary(|summary| summary.suspect = true).is_ok() {
-            let _ = self.store.commit(Durability::Unsynced);
+    pub(crate) fn note_damage(&mut self) {
+        if self.catalog.update_summary(|summary| summary.suspect = true).is_ok() {
+            let _ = self.catalog.store.commit(Durability::Unsynced);
         }
+    }
+
+    /// A snapshot by id, by unique prefix, or as `@WHEN`: the latest at or before that time.
+    pub(crate) fn resolve(&self, name: &str) -> Result<Entry> {
+        let Some(when) = name.strip_prefix('@').filter(|_| self.catalog.entry(name).is_ok_and(|found| found.is_none()))
+        else {
+            return self.catalog.resolve(name);
+        };
+        let (time, mut first) = (self.period(when)?.end, None);
+        for entry in self.catalog.entries(u64::MAX) {
+            match entry? {
+                entry if entry.created_at <= time => return Ok(entry),
+                entry => first = Some(entry.created_at),
+            }
+        }
+        Err(Error::BeforeFirstSnapshot { time, first })
+    }
+
+    pub(crate) fn period(&self, when: &str) -> Result<Period> {
+        Period::parse(when, self.place.options.clock.now(), &jiff::tz::TimeZone::system())
+    }
+
+    /// The part of the list that `page` asks for, whatever its limit.
+    pub(crate) fn window(&self, page: &Page) -> Result<Window> {
+        let newest =
+            page.before.as_deref().map_or(Ok(u64::MAX), |name| self.resolve(name).map(|entry| entry.seq - 1))?;
+        let since = page.since.as_deref().map(|when| self.period(when)).transpose()?;
+        Ok(Window { newest, since: since.map(|period| period.start), has_steps: page.steps })
     }
 
     /// `None` if the workspace's folder is gone.
@@ -200,8 +239,10 @@ impl<'a> Session<'a> {
         };
         let home = &self.place.options.home;
         let ours = [home.data_dir.clone(), home.stores_dir()].into_iter().chain(home.host_state_dirs.clone());
-        let internal =
-            ours.chain(self.excluded()?).filter_map(|dir| rustix::fs::stat(dir).ok()).map(|stat| identity(&stat));
+        let internal = ours
+            .chain(self.catalog.excluded(path)?)
+            .filter_map(|dir| rustix::fs::stat(dir).ok())
+            .map(|stat| identity(&stat));
         let host_files = HostFiles::now(self.descriptors).context(|| "list this process's open files")?;
         Ok(Some(Site {
             path,

@@ -5,15 +5,15 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use super::engine::Place;
+use crate::api::error::{Context, Error, ErrorCode, Result};
 use crate::config::Home;
-use crate::error::{Context, Error, ErrorCode, Result};
 use crate::path::RelPath;
 
 /// The system resolves no longer path.
 const MAX_SPELLING: usize = 4096;
 
 /// The canonical form of a path whose last parts may be missing.
-pub(super) fn canonical(path: &Path) -> Result<PathBuf> {
+pub(crate) fn canonical(path: &Path) -> Result<PathBuf> {
     if path.as_os_str().is_empty() || path.as_os_str().as_bytes().contains(&0) {
         return Err(ErrorCode::Invalid.error(format!("{path:?} is not a path; name a folder")));
     }

@@ -3,33 +3,33 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use super::{Entry, Session};
-use crate::error::Result;
+use super::{Catalog, Entry};
+use crate::api::error::Result;
 
 /// Head and the snapshots that it stands on, newest first, each with whether a later one undid it.
 ///
 /// This is one line of parents, but for the redo of a rollback, which joins the abandoned line to it again.
-pub(crate) struct Lineage<'s, 'a> {
-    session: &'s Session<'a>,
+pub(crate) struct Lineage<'a> {
+    catalog: &'a Catalog,
     /// The newest snapshot of each line that has not been given yet.
     waiting: BTreeMap<u64, Entry>,
     undone: Vec<RangeInclusive<u64>>,
 }
 
-impl<'s, 'a> Lineage<'s, 'a> {
-    pub fn of(session: &'s Session<'a>) -> Result<Self> {
-        let waiting = session.head()?.map(|head| (head.seq, head)).into_iter().collect();
-        Ok(Self { session, waiting, undone: Vec::new() })
+impl<'a> Lineage<'a> {
+    pub fn of(catalog: &'a Catalog) -> Result<Self> {
+        let waiting = catalog.head()?.map(|head| (head.seq, head)).into_iter().collect();
+        Ok(Self { catalog, waiting, undone: Vec::new() })
     }
 
     fn step(&mut self, entry: Entry) -> Result<(Entry, bool)> {
         self.undone.retain(|range| *range.start() <= entry.seq);
         let is_undone = self.undone.iter().any(|range| range.contains(&entry.seq));
-        let mut parents = vec![self.session.predecessor(&entry)?];
+        let mut parents = vec![self.catalog.predecessor(&entry)?];
         if !is_undone {
             self.undone.extend(entry.undoes.iter().cloned());
             parents.extend(
-                entry.extras.reinstates.map(|seq| self.session.at_or_before(seq.min(entry.seq - 1))).transpose()?,
+                entry.extras.reinstates.map(|seq| self.catalog.at_or_before(seq.min(entry.seq - 1))).transpose()?,
             );
         }
         self.waiting.extend(parents.into_iter().flatten().map(|parent| (parent.seq, parent)));
@@ -37,7 +37,7 @@ impl<'s, 'a> Lineage<'s, 'a> {
     }
 }
 
-impl Iterator for Lineage<'_, '_> {
+impl Iterator for Lineage<'_> {
     type Item = Result<(Entry, bool)>;
 
     fn next(&mut self) -> Option<Self::Item> {

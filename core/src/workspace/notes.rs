@@ -1,4 +1,4 @@
-//! What the agent layer keeps in the store, so that it outlives a process and is shared between copies of the library.
+//! What the layers above keep in the store, so that it outlives a process and is shared between copies of the library.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -6,19 +6,20 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::Session;
-use crate::error::{ErrorCode, Result};
+use super::Catalog;
+use crate::api::error::{ErrorCode, Result};
 
 const NOTE: &[u8] = b"n";
 /// Notes whose names start so tell of snapshots, and go when the last snapshot does.
 pub(crate) const OF_SNAPSHOTS: &str = "of/";
+const WARNING: &str = "trouble";
 const EXCLUDED: &[u8] = b"=excluded";
 
 fn key(name: &str) -> Vec<u8> {
     [NOTE, name.as_bytes()].concat()
 }
 
-impl Session<'_> {
+impl Catalog {
     /// Notes are JSON, so that a later version can add fields. One that this version cannot read counts as absent: the
     /// log's checksums have passed, so the store is sound.
     pub(crate) fn note<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
@@ -55,6 +56,20 @@ impl Session<'_> {
         self.store.stage(key(name), None);
     }
 
+    /// What a layer above wants `status` to say, such as why its last snapshot failed.
+    pub(crate) fn warning(&self) -> Result<Option<String>> {
+        self.note(WARNING)
+    }
+
+    pub(crate) fn set_warning(&mut self, text: Option<&str>) -> Result<()> {
+        match text {
+            Some(text) => return self.set_note(WARNING, &text),
+            None if self.has_note(WARNING)? => self.remove_note(WARNING),
+            None => {}
+        }
+        Ok(())
+    }
+
     pub(super) fn remove_notes_of_snapshots(&mut self) -> Result<()> {
         for (key, _) in self.store.records(&key(OF_SNAPSHOTS), &key(OF_SNAPSHOTS), usize::MAX)? {
             self.store.stage(key, None);
@@ -63,19 +78,19 @@ impl Session<'_> {
     }
 
     /// Leaves a host's state folder out of every later snapshot, whoever takes it.
-    pub(crate) fn exclude(&mut self, folder: &Path) -> Result<()> {
-        let mut excluded = self.excluded()?;
+    pub(crate) fn exclude(&mut self, root: &Path, folder: &Path) -> Result<()> {
+        let mut excluded = self.excluded(root)?;
         let Ok(folder) = folder.canonicalize() else { return Ok(()) };
-        if !folder.starts_with(&self.place.root) || excluded.contains(&folder) {
+        if !folder.starts_with(root) || excluded.contains(&folder) {
             return Ok(());
         }
         excluded.push(folder);
-        let relative = excluded.iter().filter_map(|folder| folder.strip_prefix(&self.place.root).ok());
+        let relative = excluded.iter().filter_map(|folder| folder.strip_prefix(root).ok());
         self.stage(EXCLUDED, &relative.map(Path::as_os_str).collect::<Vec<_>>())
     }
 
-    pub(crate) fn excluded(&self) -> Result<Vec<PathBuf>> {
+    pub(crate) fn excluded(&self, root: &Path) -> Result<Vec<PathBuf>> {
         let relative: Vec<OsString> = self.load(EXCLUDED)?.unwrap_or_default();
-        Ok(relative.iter().map(|folder| self.place.root.join(folder)).collect())
+        Ok(relative.iter().map(|folder| root.join(folder)).collect())
     }
 }

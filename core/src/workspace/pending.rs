@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Session;
-use crate::error::Result;
+use super::Catalog;
+use crate::api::error::Result;
 use crate::tree::Node;
 
 const PENDING: &[u8] = b"=restore";
@@ -37,7 +37,7 @@ pub(crate) enum RequestKey {
     },
 }
 
-impl Session<'_> {
+impl Catalog {
     pub(crate) fn pending_restore(&self) -> Result<Option<PendingRestore>> {
         self.load(PENDING)
     }

@@ -1,15 +1,13 @@
 //! Where a workspace and its store stand.
 
-use super::Session;
+use super::LockedWorkspace;
 use super::engine::Place;
 use super::verify::LOST_COMMITS;
-use crate::error::Result;
-use crate::report::{InterruptedRestore, Status};
+use crate::api::error::Result;
+use crate::api::{InterruptedRestore, Status};
 use crate::scan::Scanner;
 use crate::sys::disk_space;
 
-/// The note in which the agent layer tells why the last automatic snapshot failed.
-pub(crate) const TROUBLE: &str = "trouble";
 const MANY_SNAPSHOTS: u64 = 1_000;
 
 /// The status of a workspace that has no store yet.
@@ -40,38 +38,34 @@ pub(super) fn bare_status(place: &Place, scanner: &Scanner) -> Result<Status> {
     })
 }
 
-impl Session<'_> {
-    pub(crate) fn status(&self) -> Result<Status> {
-        let (mut status, summary) = (bare_status(self.place, self.scanner)?, self.summary()?);
-        (status.snapshots, status.store_bytes) = (summary.count, self.store.measure()?);
-        if let Some(head) = self.head()?.map(|head| self.describe(head)).transpose()? {
-            (status.head, status.skipped) = (Some(head.id), head.skipped);
-            status.warnings.extend(head.warning);
-        }
-        status.warnings.extend(self.note(TROUBLE)?);
-        if let Some(pending) = self.pending_restore()? {
-            let (target, safety) = (pending.target.1, pending.safety.1);
-            status.warnings.push(format!(
-                "A restore of {target:?} was interrupted. Ask for it again to finish it, or take it back with redo."
-            ));
-            status.interrupted_restore = Some(InterruptedRestore { target, safety });
-        }
-        if summary.count > MANY_SNAPSHOTS {
-            status.warnings.push(format!(
-                "There are {} snapshots, more than 1,000. A cleanup or a retention rule removes old ones.",
-                summary.count
-            ));
-        }
-        if status.store_bytes > status.settings.max_store_size / 10 * 9 {
-            status
-                .warnings
-                .push("The store is over 90% of max_store_size. Raise that, or delete snapshots.".to_owned());
-        }
-        if self.store.has_gap()? {
-            status.warnings.push(format!("Damage: {LOST_COMMITS}."));
-        } else if summary.suspect {
-            status.warnings.push("The store may be damaged. Run `ws-ckpt verify`.".to_owned());
-        }
-        Ok(status)
+pub(crate) fn status(session: &LockedWorkspace<'_>) -> Result<Status> {
+    let (mut status, summary) = (bare_status(session.place, session.scanner)?, session.catalog.summary()?);
+    (status.snapshots, status.store_bytes) = (summary.count, session.catalog.store.measure()?);
+    if let Some(head) = session.catalog.head()?.map(|head| session.catalog.describe(head)).transpose()? {
+        (status.head, status.skipped) = (Some(head.id), head.skipped);
+        status.warnings.extend(head.warning);
     }
+    status.warnings.extend(session.catalog.warning()?);
+    if let Some(pending) = session.catalog.pending_restore()? {
+        let (target, safety) = (pending.target.1, pending.safety.1);
+        status.warnings.push(format!(
+            "A restore of {target:?} was interrupted. Ask for it again to finish it, or take it back with redo."
+        ));
+        status.interrupted_restore = Some(InterruptedRestore { target, safety });
+    }
+    if summary.count > MANY_SNAPSHOTS {
+        status.warnings.push(format!(
+            "There are {} snapshots, more than 1,000. A cleanup or a retention rule removes old ones.",
+            summary.count
+        ));
+    }
+    if status.store_bytes > status.settings.max_store_size / 10 * 9 {
+        status.warnings.push("The store is over 90% of max_store_size. Raise that, or delete snapshots.".to_owned());
+    }
+    if session.catalog.store.has_gap()? {
+        status.warnings.push(format!("Damage: {LOST_COMMITS}."));
+    } else if summary.suspect {
+        status.warnings.push("The store may be damaged. Run `ws-ckpt verify`.".to_owned());
+    }
+    Ok(status)
 }

@@ -4,10 +4,10 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::engine::Place;
-use super::{Workspace, input};
+use super::{Entry, Workspace, input};
+use crate::api::Removal;
+use crate::api::error::{Context, Error, ErrorCode, Result};
 use crate::config::Home;
-use crate::error::{Context, Error, ErrorCode, Result};
-use crate::report::Removal;
 use crate::store::{Folder, Store, StoreFolder};
 
 /// The workspaces that have a store.
@@ -66,7 +66,7 @@ impl Workspace {
             let old = old.ok_or_else(unknown)?;
             let lock = old.lock(false, progress)?.ok_or_else(unknown)?;
             old.owner()?;
-            engine.run(false, |session| match session.summary()?.count {
+            engine.run(false, |session| match session.catalog.summary()?.count {
                 0 => folder.remove(),
                 _ => {
                     Err(ErrorCode::Exists.error("this workspace has snapshots of its own; `ws-ckpt forget` them first"))
@@ -89,14 +89,22 @@ impl Workspace {
             };
             place.folder.owner()?;
             let listed = engine.run(false, |session| {
-                session.pending_restore()?.inspect(|pending| crate::restore::clear_staging(session, pending));
-                session.entries_down_from(u64::MAX, usize::MAX)
+                session.catalog.pending_restore()?.inspect(|pending| crate::restore::clear_staging(session, pending));
+                session.catalog.entries_down_from(u64::MAX, usize::MAX)
             });
             let _lock = place.folder.lock(false, &place.progress)?.ok_or_else(unknown)?;
             let freed_bytes = Store::size_of(&Folder(place.folder.0.clone()))?;
             place.folder.remove()?;
             engine.reset();
-            let deleted = listed.ok().flatten().unwrap_or_default().into_iter().rev().map(|entry| entry.id).collect();
+            let deleted = listed
+                .ok()
+                .flatten()
+                .unwrap_or_default()
+                .into_iter()
+                .rev()
+                .filter(Entry::is_listed)
+                .map(|entry| entry.id)
+                .collect();
             Ok(Removal { deleted, freed_bytes })
         })
     }

@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use super::Session;
-use super::collect::Marker;
-use crate::error::{ErrorCode, Result, first_of, some_of};
+use super::LockedWorkspace;
+use super::gc::Marker;
+use crate::api::Verified;
+use crate::api::error::{ErrorCode, Result, first_of, some_of};
 use crate::path::RelPath;
 use crate::progress::Phase;
-use crate::report::Verified;
 use crate::store::{Blob, Id, Piece};
 use crate::tree::{Forest, MAX_DEPTH, Node};
 
@@ -25,55 +25,57 @@ struct Tracer<'a> {
     traced: HashMap<Blob, Rc<[RelPath]>>,
 }
 
-impl Session<'_> {
-    pub(crate) fn verify(&self) -> Result<Verified> {
-        let progress = &self.place.progress;
-        progress.begin(Phase::Checking, 0);
-        let mut marker = Marker::default();
-        marker.mark(self, None)?;
-        let unreadable = marker.met_damage();
-        let mut objects: Vec<Id> = marker.live.into_iter().collect();
-        let (damaged, bytes, store) = (Mutex::new(HashSet::new()), AtomicU64::new(0), &*self.store);
-        self.pool.each(&mut objects, true, |id| match store.get(*id) {
-            Ok(object) => {
-                bytes.fetch_add(object.len() as u64, Relaxed);
-                progress.advance(object.len() as u64)
-            }
-            Err(error) if error.code() == ErrorCode::Corrupt => {
-                damaged.lock().insert(*id);
-                Ok(())
-            }
-            Err(error) => Err(error),
-        })?;
-        let damaged = damaged.into_inner();
-        let mut findings = Vec::from_iter(self.store.has_gap()?.then(|| LOST_COMMITS.to_owned()));
-        if unreadable || !damaged.is_empty() {
-            findings.push(self.trace(damaged)?);
+pub(crate) fn verify(session: &LockedWorkspace<'_>) -> Result<Verified> {
+    let progress = &session.place.progress;
+    progress.begin(Phase::Checking, 0);
+    let mut marker = Marker::default();
+    marker.mark(session, None)?;
+    let unreadable = marker.met_damage();
+    let mut objects: Vec<Id> = marker.live.into_iter().collect();
+    let (damaged, bytes, store) = (Mutex::new(HashSet::new()), AtomicU64::new(0), &session.catalog.store);
+    session.pool.each(&mut objects, true, |id| match store.get(*id) {
+        Ok(object) => {
+            bytes.fetch_add(object.len() as u64, Relaxed);
+            progress.advance(object.len() as u64)
         }
-        if !findings.is_empty() {
-            return Err(ErrorCode::Corrupt.error(findings.join(". ")));
+        Err(error) if error.code() == ErrorCode::Corrupt => {
+            damaged.lock().insert(*id);
+            Ok(())
         }
-        Ok(Verified { snapshots: self.summary()?.count, objects: objects.len() as u64, bytes: bytes.into_inner() })
+        Err(error) => Err(error),
+    })?;
+    let damaged = damaged.into_inner();
+    let mut findings = Vec::from_iter(session.catalog.store.has_gap()?.then(|| LOST_COMMITS.to_owned()));
+    if unreadable || !damaged.is_empty() {
+        findings.push(trace(session, damaged)?);
     }
+    if !findings.is_empty() {
+        return Err(ErrorCode::Corrupt.error(findings.join(". ")));
+    }
+    Ok(Verified {
+        snapshots: session.catalog.summary()?.count,
+        objects: objects.len() as u64,
+        bytes: bytes.into_inner(),
+    })
+}
 
-    fn trace(&self, damaged: HashSet<Id>) -> Result<String> {
-        let mut tracer = Tracer { forest: Forest::uncached(self.store), damaged, traced: HashMap::new() };
-        let mut hit = Vec::new();
-        for entry in self.entries_down_from(u64::MAX, usize::MAX)?.into_iter().rev() {
-            let paths = tracer.paths_hit(entry.tree, 0);
-            if !paths.is_empty() {
-                hit.push(format!("{:?} ({})", entry.id, some_of(paths.iter())));
-            } else if entry.base.is_some_and(|base| !tracer.paths_hit(base.tree, 0).is_empty()) {
-                hit.push(format!("{:?} (only its undo)", entry.id));
-            } else if entry.skipped.is_some_and(|blob| tracer.is_hit(blob)) {
-                hit.push(format!("{:?} (only its list of left-out paths)", entry.id));
-            }
+fn trace(session: &LockedWorkspace<'_>, damaged: HashSet<Id>) -> Result<String> {
+    let mut tracer = Tracer { forest: Forest::uncached(&session.catalog.store), damaged, traced: HashMap::new() };
+    let mut hit = Vec::new();
+    for entry in session.catalog.entries_down_from(u64::MAX, usize::MAX)?.into_iter().rev() {
+        let paths = tracer.paths_hit(entry.tree, 0);
+        if !paths.is_empty() {
+            hit.push(format!("{:?} ({})", entry.id, some_of(paths.iter())));
+        } else if entry.base.is_some_and(|base| !tracer.paths_hit(base.tree, 0).is_empty()) {
+            hit.push(format!("{:?} (only its undo)", entry.id));
+        } else if entry.skipped.is_some_and(|blob| tracer.is_hit(blob)) {
+            hit.push(format!("{:?} (only its list of left-out paths)", entry.id));
         }
-        Ok(format!(
-            "the store is damaged. Snapshots hit: {}. All else still restores, and the next checkpoint stores afresh what the workspace still has",
-            first_of(hit.iter(), 100)
-        ))
     }
+    Ok(format!(
+        "the store is damaged. Snapshots hit: {}. All else still restores, and the next checkpoint stores afresh what the workspace still has",
+        first_of(hit.iter(), 100)
+    ))
 }
 
 impl Tracer<'_> {

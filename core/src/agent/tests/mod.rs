@@ -2,7 +2,9 @@
 
 mod guests;
 mod mishaps;
+mod model;
 mod settings;
+mod steps;
 mod tools;
 mod turns;
 
@@ -13,7 +15,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::{CheckpointOptions, Home, Setting, Snapshot, Workspace};
+use crate::{CheckpointOptions, Clock, Home, Setting, Snapshot, Workspace};
 
 struct Stage {
     host: Host,
@@ -21,7 +23,33 @@ struct Stage {
     scratch: PathBuf,
     root: PathBuf,
     runs: Cell<u32>,
+    clock: Clock,
+    /// Each hook runs on a new agent, as it would in a fresh process.
+    is_forgetful: bool,
+    log: RefCell<String>,
     _folder: tempfile::TempDir,
+}
+
+thread_local! {
+    static IS_FORGETFUL: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs the tests of a module once more, for a host that runs each hook in a fresh process.
+macro_rules! again_with_no_memory {
+    ($($name:ident),* $(,)?) => {
+        mod with_no_memory {
+            $(#[test]
+            fn $name() {
+                super::IS_FORGETFUL.set(true);
+                super::$name();
+            })*
+        }
+    };
+}
+use again_with_no_memory;
+
+fn prompt(text: &str) -> Prompt {
+    Prompt { text: text.into(), ..Prompt::default() }
 }
 
 fn full_access() -> Access {
@@ -47,18 +75,43 @@ impl Stage {
         let folder = tempfile::tempdir().unwrap();
         let scratch = folder.path().canonicalize().unwrap();
         ["work", "user", "state"].iter().for_each(|name| fs::create_dir(scratch.join(name)).unwrap());
-        let agent = RefCell::new(Agent::with_options(host, scratch.join("state"), Ok(options(&scratch))));
-        Self { host, agent, root: scratch.join("work"), scratch, runs: Cell::new(0), _folder: folder }
+        let clock = Clock::default();
+        let agent = RefCell::new(Agent::with_options(
+            host,
+            scratch.join("state"),
+            Ok(Options { clock: clock.clone(), ..options(&scratch) }),
+        ));
+        Self {
+            host,
+            agent,
+            root: scratch.join("work"),
+            scratch,
+            runs: Cell::new(0),
+            clock,
+            is_forgetful: IS_FORGETFUL.get(),
+            log: RefCell::default(),
+            _folder: folder,
+        }
     }
 
     fn agent(&self) -> Agent {
+        if self.is_forgetful {
+            self.restart();
+        }
         self.agent.borrow().clone()
     }
 
     /// Forgets all that is not on disk.
     fn restart(&self) {
-        let fresh = Agent::with_options(self.host, self.scratch.join("state"), Ok(options(&self.scratch)));
-        self.agent.replace(fresh).close().into_iter().for_each(|closing| closing.wait().unwrap());
+        let fresh = Agent::with_options(
+            self.host,
+            self.scratch.join("state"),
+            Ok(Options { clock: self.clock.clone(), ..options(&self.scratch) }),
+        );
+        fresh.configure(self.agent.borrow().switch_file().configured);
+        let old = self.agent.replace(fresh);
+        old.close().into_iter().for_each(|closing| closing.wait().unwrap());
+        self.log.borrow_mut().extend(old.take_log().into_iter().map(|line| line.text + "\n"));
     }
 
     fn chat(&self, session: &str) -> Chat {
@@ -67,12 +120,16 @@ impl Stage {
 
     fn begin(&self, session: &str, message: &str) -> Chat {
         let chat = Chat { run: Some(self.runs.replace(self.runs.get() + 1).to_string()), ..self.chat(session) };
-        self.agent().begin_turn(&chat, Some(message)).wait().unwrap();
+        self.agent().begin_turn(&chat, Some(&prompt(message))).wait().unwrap();
         chat
     }
 
     fn before(&self, chat: &Chat) {
-        self.agent().before_tool(chat, &call("exec")).wait().unwrap();
+        self.open(chat, &call("exec"));
+    }
+
+    fn open(&self, chat: &Chat, call: &Call) {
+        assert_eq!(self.agent().before_tool(chat, call).wait(std::time::Duration::MAX, || true), None);
     }
 
     fn after(&self, chat: &Chat) {
@@ -80,7 +137,7 @@ impl Stage {
     }
 
     fn end(&self, chat: &Chat) {
-        self.agent().end_turn(chat, &TurnEnd::default()).wait().unwrap();
+        self.agent().end_turn(chat).wait().unwrap();
     }
 
     /// One tool call that writes a file.
@@ -109,9 +166,10 @@ impl Stage {
     }
 
     #[track_caller]
-    fn refusal(&self, chat: &Chat, tool: &str, arguments: Value, code: ErrorCode, mentions: &str) {
+    fn refusal(&self, chat: &Chat, tool: &str, arguments: Value, code: ErrorCode, mentions: &str) -> String {
         let result = self.try_tool(chat, tool, arguments, full_access());
         assert!(result.code == Some(code) && result.text.contains(mentions), "{}", result.text);
+        result.text
     }
 
     #[track_caller]
@@ -123,10 +181,19 @@ impl Stage {
     }
 
     #[track_caller]
-    fn cannot_undo(&self, session: &str, code: ErrorCode, mentions: &str) {
-        let before = self.files();
-        self.refusal(&self.begin(session, "undo that"), "rollback", json!({"target": "last_turn"}), code, mentions);
+    fn cannot_undo(&self, session: &str, code: ErrorCode, mentions: &str) -> String {
+        let (before, chat) = (self.files(), self.begin(session, "undo that"));
+        let reply = self.refusal(&chat, "rollback", json!({"target": "last_turn"}), code, mentions);
         assert_eq!(self.files(), before);
+        reply
+    }
+
+    /// Makes the rollback call that a reply offers, counting from 0.
+    #[track_caller]
+    fn follow(&self, session: &str, reply: &str, index: usize) -> String {
+        let offered =
+            offered_calls(reply).into_iter().nth(index).unwrap_or_else(|| panic!("no such call in:\n{reply}"));
+        self.tool(&self.begin(session, "do that"), "rollback", offered)
     }
 
     #[track_caller]
@@ -167,7 +234,8 @@ impl Stage {
     }
 
     fn log(&self) -> String {
-        self.agent().take_log().into_iter().map(|line| line.text + "\n").collect()
+        let newest: String = self.agent().take_log().into_iter().map(|line| line.text + "\n").collect();
+        self.log.take() + &newest
     }
 }
 
@@ -179,4 +247,9 @@ fn assert_has(text: &str, part: &str) {
 /// A mebibyte that does not compress.
 fn noise() -> String {
     std::iter::repeat_with(fastrand::alphanumeric).take(1 << 20).collect()
+}
+
+fn offered_calls(reply: &str) -> Vec<Value> {
+    let call = |(at, _)| serde_json::Deserializer::from_str(&reply[at..]).into_iter().next()?.ok();
+    reply.match_indices("{\"target\"").filter_map(call).collect()
 }

@@ -14,8 +14,13 @@ fn each_event_is_saved_once_and_only_when_something_changed() {
         stage.turn("a", "x", "2");
         stage.turn("b", "x", "3");
         let first = format!("turn_end 1 {}{tail}", "长".repeat(80));
-        let story =
-            ["session_start 0 initial", &first, "turn_start 3 write x", "turn_end 3 write x", "turn_end 1 write x"];
+        let story = [
+            "session_start 0 initial",
+            &first,
+            "turn_start 3 the user's edits",
+            "turn_end 3 write x",
+            "turn_end 1 write x",
+        ];
         assert_eq!(stage.story(), story);
         let snapshots = stage.snapshots();
         assert!(snapshots.iter().all(|snapshot| snapshot.id.len() == id_len));
@@ -89,9 +94,8 @@ fn an_edit_between_two_calls_is_saved_before_the_second_overwrites_it() {
     stage.edit(&chat, "a", "1");
     stage.write("a", "mine");
     stage.edit(&chat, "a", "2");
-    assert_eq!(stage.workspace().read(&stage.snapshots()[2].id, "a").unwrap(), b"mine");
-    stage.roll_back("a", "last_turn");
-    assert_eq!(stage.files(), "");
+    assert_eq!(stage.workspace().read(&stage.snapshots()[1].id, "a").unwrap(), b"mine");
+    stage.cannot_undo("a", ErrorCode::Conflict, "changed again since: a");
 }
 
 #[test]
@@ -117,21 +121,21 @@ fn a_checkpoint_in_the_middle_does_not_split_the_turn() {
 }
 
 #[test]
-fn a_call_that_never_ends_can_be_undone_and_says_what_it_may_hold() {
+fn a_call_that_never_ends_is_named_with_the_call_that_undoes_it() {
     let stage = Stage::new(Host::Hermes);
     stage.before(&stage.begin("a", "go"));
     stage.write("a", "half");
     stage.restart();
-    assert_has(&stage.roll_back("a", "last_turn"), "cut off during a tool call");
+    let question = stage.cannot_undo("a", ErrorCode::Ambiguous, "cut off");
+    stage.follow("a", &question, 0);
     assert_eq!(stage.files(), "");
+    stage.cannot_undo("a", ErrorCode::NotFound, "no turn");
 }
 
 #[test]
-fn last_turn_passes_over_restores_and_commits() {
+fn last_turn_passes_over_restores() {
     let stage = Stage::new(Host::OpenClaw);
-    stage.write(".git/HEAD", "0");
     ["1", "2", "3"].iter().for_each(|text| stage.turn("a", "f", text));
-    stage.turn("a", ".git/HEAD", "1");
     stage.roll_back("a", "last_turn");
     assert_eq!(stage.files(), "f=2");
     stage.workspace().redo(Default::default()).unwrap();
@@ -150,39 +154,31 @@ fn last_turn_passes_over_restores_and_commits() {
 }
 
 #[test]
-fn overlapping_turns_are_refused_until_paths_are_chosen() {
-    for inside_one_call in [true, false] {
-        let stage = Stage::new(Host::OpenClaw);
-        stage.turn("A", "old", "1");
-        let slow = stage.begin("A", "slow");
-        stage.before(&slow);
-        stage.write("a", "1");
-        if !inside_one_call {
-            stage.after(&slow);
-        }
-        stage.turn("B", "b", "1");
-        if !inside_one_call {
-            stage.before(&slow);
-        }
-        stage.write("a", "2");
-        stage.after(&slow);
-        stage.cannot_undo("B", ErrorCode::Conflict, "preview");
-        stage.cannot_undo("A", ErrorCode::Conflict, "cannot be told apart");
-        assert_has(
-            &stage.tool(&stage.chat("A"), "rollback", json!({"target": "last_turn", "preview": true})),
-            "\n- a\n",
-        );
-        let chosen = |path| json!({"target": "last_turn", "paths": [path]});
-        stage.refusal(&stage.chat("A"), "rollback", chosen("."), ErrorCode::Conflict, "told apart");
-        stage.refusal(&stage.chat("A"), "rollback", chosen("typo"), ErrorCode::NotFound, "check its spelling");
-        stage.tool(&stage.chat("A"), "rollback", chosen("a"));
-        stage.roll_back("A", &stage.snapshots().iter().nth_back(1).unwrap().id);
-        stage.cannot_undo("A", ErrorCode::Conflict, "told apart");
-        stage.tool(&stage.chat("A"), "rollback", chosen("a"));
-        assert_eq!(stage.files(), "b=1 old=1");
-        stage.roll_back("A", "last_turn");
-        assert_eq!(stage.files(), "b=1");
-    }
+fn turns_that_take_turns_are_told_apart() {
+    let stage = Stage::new(Host::OpenClaw);
+    let slow = stage.begin("A", "slow");
+    stage.edit(&slow, "a", "1");
+    stage.turn("B", "b", "1");
+    stage.edit(&slow, "a", "2");
+    stage.roll_back("A", "last_turn");
+    assert_eq!(stage.files(), "b=1");
+}
+
+#[test]
+fn what_changes_while_two_chats_commands_run_is_named_and_left() {
+    let stage = Stage::new(Host::OpenClaw);
+    stage.turn("B", "old", "1");
+    let slow = stage.begin("A", "slow");
+    stage.before(&slow);
+    stage.write("a", "1");
+    stage.turn("B", "b", "1");
+    stage.write("a", "2");
+    stage.after(&slow);
+    stage.cannot_undo("B", ErrorCode::Ambiguous, "another turn");
+    let reply = stage.roll_back("A", "last_turn");
+    assert_eq!(stage.files(), "b=1 old=1");
+    stage.follow("A", &reply, 0);
+    assert_eq!(stage.files(), "old=1");
 }
 
 #[test]
@@ -191,8 +187,7 @@ fn another_chat_that_only_talks_or_reads_is_no_overlap() {
     let chat = stage.begin("A", "go");
     stage.edit(&chat, "a", "1");
     let other = stage.begin("B", "read");
-    stage.before(&other);
-    stage.after(&other);
+    stage.open(&other, &call("read"));
     stage.edit(&chat, "a", "2");
     assert_eq!(stage.tool(&other, "diff", json!({"from": "session_start"})).lines().last(), Some("M a"));
     stage.roll_back("A", "last_turn");
@@ -217,7 +212,7 @@ fn a_reset_begins_a_chat_however_the_host_tells_of_it() {
         let new = Chat { session_id: Some(if way == "new id" { "new" } else { "old" }.into()), ..stage.chat("a") };
         match way {
             "hook" => {
-                stage.agent().begin_turn(&old, Some("/new")).wait().unwrap();
+                stage.agent().begin_turn(&old, Some(&prompt("/new"))).wait().unwrap();
                 stage.agent().reset_chat(&new).wait().unwrap();
             }
             "hook while off" => {
@@ -228,7 +223,7 @@ fn a_reset_begins_a_chat_however_the_host_tells_of_it() {
         }
         stage.restart();
         stage.write("mine", "1");
-        stage.agent().begin_turn(&new, Some("again")).wait().unwrap();
+        stage.agent().begin_turn(&new, Some(&prompt("again"))).wait().unwrap();
         if way == "hook after the message" {
             (0..2).for_each(|_| stage.agent().reset_chat(&new).wait().unwrap());
         }
@@ -284,8 +279,8 @@ fn last_turn_does_not_reach_past_work_done_while_switched_off() {
 #[test]
 fn a_subagents_work_is_its_parents_even_after_the_turn() {
     let stage = Stage::new(Host::Hermes);
-    let (parent, helper) = (stage.begin("a", "delegate"), Chat { helper: true, ..stage.chat("a") });
-    stage.agent().begin_turn(&helper, Some("its goal")).wait().unwrap();
+    let (parent, helper) = (stage.begin("a", "delegate"), Chat { parent: Some("a".into()), ..stage.chat("sub") });
+    stage.agent().begin_turn(&helper, Some(&prompt("its goal"))).wait().unwrap();
     stage.edit(&helper, "a", "1");
     stage.end(&parent);
     stage.write("mine", "1");
@@ -293,7 +288,7 @@ fn a_subagents_work_is_its_parents_even_after_the_turn() {
     stage.write("b", "1");
     stage.cannot_undo("a", ErrorCode::Busy, "subagent");
     stage.after(&helper);
-    assert_eq!(stage.story()[1], "turn_end 1 delegate");
+    assert_eq!(stage.story().last().unwrap(), "turn_end 1 delegate");
     stage.roll_back("a", "last_turn");
     assert_eq!(stage.files(), "mine=1");
 }
@@ -304,7 +299,7 @@ fn a_message_in_the_middle_of_a_run_is_kept_for_the_next() {
     let first = stage.begin("a", "first");
     stage.before(&first);
     stage.write("a", "1");
-    stage.agent().begin_turn(&stage.chat("a"), Some("second")).wait().unwrap();
+    stage.agent().begin_turn(&stage.chat("a"), Some(&prompt("second"))).wait().unwrap();
     stage.write("b", "1");
     stage.after(&first);
     let second = Chat { run: Some("next".into()), ..stage.chat("a") };
@@ -322,13 +317,15 @@ fn a_message_in_the_middle_of_a_run_is_kept_for_the_next() {
 fn a_late_message_and_unseen_tools_still_make_a_turn() {
     let stage = Stage::new(Host::OpenClaw);
     let chat = stage.chat("a");
-    stage.edit(&chat, "a", "1");
-    stage.agent().before_tool(&chat, &Call { message: Some("late".into()), ..call("exec") }).wait().unwrap();
+    stage.edit(&chat, "a", "0");
+    stage.open(&chat, &Call { prompt: Some(prompt("late")), ..call("exec") });
+    stage.write("a", "1");
     stage.after(&chat);
     stage.end(&chat);
     let chat = stage.begin("a", "unseen");
     stage.write("b", "1");
-    stage.agent().end_turn(&chat, &TurnEnd { unseen_tools: true }).wait().unwrap();
+    stage.agent().tool_reported(&chat, &call("Bash")).wait().unwrap();
+    stage.end(&chat);
     assert_eq!(stage.story()[1..], ["turn_end 1 late", "turn_end 2 unseen"]);
     stage.roll_back("a", "last_turn");
     assert_eq!(stage.files(), "a=1");
@@ -375,7 +372,11 @@ fn a_refused_or_incomplete_snapshot_is_told_once_in_each_chat() {
     }
     for run in ["1", "2"] {
         for run in [None, Some(run.to_owned()), Some(run.to_owned())] {
-            stage.agent().begin_turn(&Chat { run, ..at_home.clone() }, Some("announced thrice")).wait().unwrap();
+            stage
+                .agent()
+                .begin_turn(&Chat { run, ..at_home.clone() }, Some(&prompt("announced thrice")))
+                .wait()
+                .unwrap();
         }
     }
     assert_eq!(stage.log().lines().map(|line| &line[15..16]).collect::<Vec<_>>(), ["0", "1", "2"]);
@@ -399,9 +400,9 @@ fn a_tool_waits_for_its_own_workspace_and_for_no_other() {
     let stage = Stage::new(Host::OpenClaw);
     let (agent, chat) = (stage.agent(), stage.chat("a"));
     let (release, held) = std::sync::mpsc::channel::<()>();
-    drop(agent.lane(&stage.root).unwrap().push(move |_| Ok(held.recv())));
-    assert!(agent.before_tool(&chat, &call("exec")).wait_for(Duration::from_millis(20)).is_none());
-    assert_has(&agent.give_up(&chat, &call("exec")), "Retry");
+    drop(agent.workspace(&stage.root, false).unwrap().enqueue(move |_| Ok(held.recv())));
+    assert_eq!(agent.before_tool(&chat, &call("read")).wait(Duration::ZERO, || true), None);
+    assert_has(&agent.before_tool(&chat, &call("exec")).wait(Duration::from_millis(20), || true).unwrap(), "Retry");
     stage.before(&Chat { workspace: stage.scratch.join("state"), ..stage.chat("b") });
     drop(release);
     stage.end(&chat);
@@ -415,7 +416,7 @@ fn an_edit_while_the_turn_has_only_read_is_the_users() {
     stage.turn("a", "f", "1");
     let chat = stage.begin("a", "look");
     for _ in 0..2 {
-        stage.agent().before_tool(&chat, &call("read_file")).wait().unwrap();
+        stage.open(&chat, &call("read_file"));
         stage.agent().after_tool(&chat, &call("read_file")).wait().unwrap();
         stage.write("mine", "1");
     }
@@ -431,7 +432,7 @@ fn last_turn_does_not_pass_over_a_turn_that_could_not_be_saved() {
     stage.turn("a", "g", "1");
     stage.cannot_undo("a", ErrorCode::StoreFull, "max_store_size");
     stage.set(&stage.chat("a"), "maxStoreSize", "unset");
-    stage.roll_back("a", "last_turn");
+    stage.follow("a", &stage.cannot_undo("a", ErrorCode::Ambiguous, "cut off"), 0);
     assert_eq!(stage.files(), "f=1");
 
     let config = stage.scratch.join("state/config.yaml");
@@ -446,7 +447,11 @@ fn the_records_of_turns_go_with_their_snapshots() {
     let stage = Stage::new(Host::OpenClaw);
     let records = || {
         let prefix = crate::workspace::OF_SNAPSHOTS;
-        stage.workspace().with_session(move |session| session.notes::<Value>(prefix, "", usize::MAX)).unwrap().len()
+        stage
+            .workspace()
+            .with_session(move |session| session.catalog.notes::<Value>(prefix, "", usize::MAX))
+            .unwrap()
+            .len()
     };
     stage.set(&stage.chat("a"), "maxSnapshotsNum", 3);
     (0..10).for_each(|turn| stage.turn("a", "x", &turn.to_string()));
@@ -461,7 +466,7 @@ fn a_chat_that_never_returns_leaves_neither_words_nor_records() {
     let stage = Stage::new(Host::Hermes);
     let records = || {
         let prefix = crate::workspace::OF_SNAPSHOTS;
-        stage.workspace().with_session(move |session| session.notes::<Value>(prefix, "", usize::MAX)).unwrap()
+        stage.workspace().with_session(move |session| session.catalog.notes::<Value>(prefix, "", usize::MAX)).unwrap()
     };
     stage.set(&stage.chat("a"), "maxSnapshotsNum", 3);
     (0..40).for_each(|chat| stage.turn(&(chat * 7 % 40).to_string(), "secret", &chat.to_string()));
@@ -477,15 +482,19 @@ fn an_edit_during_one_call_is_kept_when_a_second_overwrites_it() {
     stage.write("f", "mine");
     stage.edit(&chat, "f", "the agent's");
     stage.after(&chat);
-    assert_eq!(stage.workspace().read(&stage.snapshots()[1].id, "f").unwrap(), b"mine");
+    let versions = stage.workspace().log("f", Default::default()).unwrap();
+    assert_eq!(stage.workspace().read(&versions[1].snapshot.id, "f").unwrap(), b"mine");
     stage.roll_back("a", "last_turn");
     assert_eq!(stage.files(), "");
 }
 
 #[test]
-fn a_workspace_is_as_recorded_only_if_a_turn_or_a_restore_left_it_so() {
+fn a_wiped_workspace_is_mended_only_if_a_turn_or_a_restore_left_it_so() {
     let stage = Stage::new(Host::OpenClaw);
-    let is_as_recorded = || stage.agent().is_as_recorded(&stage.root).unwrap().wait().unwrap();
+    let is_as_recorded = || {
+        stage.agent().mend_wiped(&stage.root, false).wait().unwrap();
+        fs::remove_dir(stage.root.join("memory")).is_ok()
+    };
     assert!(!is_as_recorded());
     stage.turn("a", "f", "1");
     stage.write(".git/HEAD", "1");
@@ -510,3 +519,35 @@ fn a_file_moved_into_a_repository_is_a_change() {
     assert_has(&stage.roll_back("a", "last_turn"), "Undid turn 2");
     assert_eq!(stage.files(), "f=1");
 }
+
+// The two that are missing test the queue and the log of one process.
+again_with_no_memory![
+    each_event_is_saved_once_and_only_when_something_changed,
+    a_hundred_idle_turns_make_no_snapshot,
+    a_chat_undoes_its_own_turn_and_nobody_elses_work,
+    a_turn_with_no_end_hook_is_not_mixed_with_the_users_edit,
+    edits_before_the_first_call_and_after_the_last_are_the_users,
+    an_edit_between_two_calls_is_saved_before_the_second_overwrites_it,
+    a_checkpoint_in_the_middle_does_not_split_the_turn,
+    a_call_that_never_ends_is_named_with_the_call_that_undoes_it,
+    last_turn_passes_over_restores,
+    turns_that_take_turns_are_told_apart,
+    what_changes_while_two_chats_commands_run_is_named_and_left,
+    another_chat_that_only_talks_or_reads_is_no_overlap,
+    a_later_change_to_the_same_file_is_a_conflict,
+    a_reset_begins_a_chat_however_the_host_tells_of_it,
+    a_word_whose_snapshot_was_deleted_means_nothing,
+    the_last_turn_can_be_undone_when_retention_keeps_one_snapshot,
+    last_turn_does_not_reach_past_work_done_while_switched_off,
+    a_subagents_work_is_its_parents_even_after_the_turn,
+    a_message_in_the_middle_of_a_run_is_kept_for_the_next,
+    a_late_message_and_unseen_tools_still_make_a_turn,
+    a_large_workspace_waits_for_one_checkpoint_and_the_model_hears_once,
+    an_edit_while_the_turn_has_only_read_is_the_users,
+    last_turn_does_not_pass_over_a_turn_that_could_not_be_saved,
+    the_records_of_turns_go_with_their_snapshots,
+    a_chat_that_never_returns_leaves_neither_words_nor_records,
+    an_edit_during_one_call_is_kept_when_a_second_overwrites_it,
+    a_wiped_workspace_is_mended_only_if_a_turn_or_a_restore_left_it_so,
+    a_file_moved_into_a_repository_is_a_change,
+];

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use super::packages::{self, VERSION};
 use super::{Outcome, Wanted, home_warning, is_home, on_path, run, user_dir};
 use crate::agent::PLUGIN_ID;
-use crate::agent::switches::WORKSPACE;
+use crate::api::error::Context;
 use crate::config::folder_variable;
 use crate::config::host_file::{edit_yaml, invalid_file, read_text};
 use crate::config::yaml::Yaml;
-use crate::error::Context;
+use crate::hosts::settings::WORKSPACE;
 use crate::{ErrorCode, Result};
 
 const ENABLED: &[&str] = &["plugins", "enabled"];

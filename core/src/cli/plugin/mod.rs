@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use super::output::{Inert, Output};
 use super::session::Session;
-use crate::error::Context;
+use crate::api::error::Context;
 use crate::{ErrorCode, Result, Workspace};
 
 #[derive(clap::Args)]

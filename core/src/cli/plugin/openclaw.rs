@@ -10,10 +10,10 @@ use serde_json::{Value, json};
 use super::packages::{self, VERSION};
 use super::{Outcome, Wanted, home_warning, is_home, jsonc, on_path, run};
 use crate::agent::PLUGIN_ID;
-use crate::agent::switches::WORKSPACE;
+use crate::api::error::Context;
 use crate::config::host_file::{edit_file, invalid_file, read_text};
 use crate::config::{folder_variable, openclaw_state_dir};
-use crate::error::Context;
+use crate::hosts::settings::WORKSPACE;
 use crate::{ErrorCode, Result};
 
 const PACKAGE: &str = "ws-ckpt-openclaw";

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::folder::Name;
 use super::layout::{archive_folder, fold};
 use super::stamp::{Stamp, open_file};
-use crate::error::{Context, Error, ErrorCode, Result};
+use crate::api::error::{Context, Error, ErrorCode, Result};
 
 /// The first schema in a release that keeps transcripts in the database.
 const FIRST_SCHEMA: i64 = 19;

@@ -9,7 +9,7 @@ use super::database::{Archive, Listing, Window};
 use super::folder::{Claim, Folder, Name};
 use super::layout::Places;
 use super::stamp::Stamp;
-use crate::error::Result;
+use crate::api::error::Result;
 
 /// Where a transcript is, and enough of its state to tell that it has changed.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

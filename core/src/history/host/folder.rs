@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::key_index;
 use super::layout::{fold, is_database};
 use super::stamp::{Stamp, Watched, open_file, optional, read_file};
-use crate::error::{ErrorCode, Result};
+use crate::api::error::{ErrorCode, Result};
 use crate::history::json::{Json, Tape, decode, unescape};
 
 /// A record that a session belongs to a chat.

@@ -10,8 +10,8 @@ use serde_json::{Map, Value, json};
 use super::folder::Claim;
 use super::layout::fold;
 use super::stamp::read_file;
+use crate::api::error::{Context, ErrorCode, Result};
 use crate::config::write_atomically;
-use crate::error::{Context, ErrorCode, Result};
 use crate::history::json::decode;
 use crate::sys::Lock;
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::stamp::{Watched, optional, read_file};
-use crate::error::Result;
+use crate::api::error::Result;
 use crate::history::json::decode;
 
 const DATABASE: &str = "openclaw-agent.sqlite";

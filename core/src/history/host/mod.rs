@@ -24,7 +24,7 @@ use self::layout::{fold, is_database, split};
 use self::packed::Unpacked;
 pub(super) use self::read::Bookmark;
 use super::ChatSummary;
-use crate::error::Result;
+use crate::api::error::Result;
 
 /// What has been opened or parsed, kept for the next call.
 #[derive(Default)]

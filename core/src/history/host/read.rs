@@ -10,7 +10,7 @@ use super::database::{Database, Window};
 use super::packed::{Inflater, Unpacked, unpack};
 use super::stamp::{Stamp, open_file};
 use super::{Host, Source, lines};
-use crate::error::{Context, ErrorCode, Result};
+use crate::api::error::{Context, ErrorCode, Result};
 use crate::history::event::{Head, Scan};
 
 /// How many unpacked archives are kept for the next page.

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Context, ErrorCode, Result};
+use crate::api::error::{Context, ErrorCode, Result};
 
 const SECOND: i128 = 1_000_000_000;
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::branch::{Tip, hide_mirrors, keep_live};
 use super::file::Row;
-use crate::error::Result;
+use crate::api::error::Result;
 use crate::history::event::{Entry, Head, Id, Shown};
 use crate::history::host::{Bookmark, Host, Name, Source};
 

@@ -17,7 +17,7 @@ pub(super) use self::file::{Row, Shelf};
 use self::join::{Part, join, rows_of};
 use super::event::Shown;
 use super::host::{FileListing, Found, Host, Places, Source};
-use crate::error::Result;
+use crate::api::error::Result;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Summary {

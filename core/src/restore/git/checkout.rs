@@ -13,9 +13,9 @@ use super::Repository;
 use super::index::Index;
 use super::refs::{Refs, Value};
 use super::view::Views;
-use crate::error::Result;
+use crate::api::Reason;
+use crate::api::error::Result;
 use crate::path::RelPath;
-use crate::report::Reason;
 
 /// What the `HEAD` in `folder` holds before the change, after it, and now.
 fn heads(views: &Views<'_>, folder: &RelPath) -> Result<[Option<Value>; 3]> {
@@ -52,7 +52,9 @@ impl Repository<'_, '_> {
         }
         for folder in &checkouts {
             let heads = heads(self.views, folder)?;
-            if let (false, [_, _, Some(Value::Symbolic(branch))]) = (may_move_head(&heads, &refs), &heads) {
+            // A branch that was checked out before it had a commit may be without one again.
+            let stays_elsewhere = !may_move_head(&heads, &refs) && heads[0] != heads[2];
+            if let (true, [_, _, Some(Value::Symbolic(branch))]) = (stays_elsewhere, &heads) {
                 pinned.insert(branch.clone());
             }
         }

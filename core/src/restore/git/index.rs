@@ -9,10 +9,10 @@ use gix_index::{Entry, State};
 
 use super::Repository;
 use super::view::{MAX_FILE_LEN, View};
+use crate::api::Reason;
+use crate::api::error::{Context, Result};
 use crate::diff::Contents;
-use crate::error::{Context, Result};
 use crate::path::RelPath;
-use crate::report::Reason;
 use crate::store::Blob;
 use crate::tree::{Forest, Node};
 
@@ -151,8 +151,10 @@ impl TrackedPaths {
 ///
 /// Git checks an entry by content only if it is as new as the index itself, since the file may have changed again
 /// within that second. An index with the present time would hide such a change for good.
-pub(in crate::restore) fn time_for_index(forest: &Forest<'_>, blob: Blob) -> Result<Option<u32>> {
+pub(in crate::restore) fn time_for_index(forest: &Forest<'_>, blob: Blob, now: i64) -> Result<Option<u32>> {
     let bytes = (blob.len <= MAX_FILE_LEN).then(|| forest.store.read_blob(blob)).transpose()?.unwrap_or_default();
     let state = parse(&bytes, Kind::Sha1).or_else(|| parse(&bytes, Kind::Sha256));
-    Ok(state.and_then(|state| state.entries().iter().map(|entry| entry.stat.mtime.secs).max()))
+    Ok(state.and_then(|state| {
+        state.entries().iter().map(|entry| entry.stat.mtime.secs).filter(|&time| i64::from(time) <= now).max()
+    }))
 }

@@ -18,10 +18,10 @@ use self::refs::Refs;
 use self::view::Views;
 use super::GIT;
 use super::reverse::{Reversal, Sides};
-use crate::error::Result;
+use crate::api::Reason;
+use crate::api::error::{Error, Result};
 use crate::path::RelPath;
-use crate::report::Reason;
-use crate::tree::{Edits, Forest, Node, Selection, differences};
+use crate::tree::{Delta, Edits, Forest, Node, Selection, differences};
 
 /// These have a merge of their own.
 const MERGED_APART: [&str; 9] =
@@ -93,6 +93,37 @@ pub(super) fn reverse_repository(reversal: &mut Reversal<'_>, path: &RelPath, si
     repository.reverse_parts(refs)?;
     let reversed = repository.edits.apply(contents.forest, live, sides.before)?;
     reverse_modes(contents.forest, sides, reversed).map(Some)
+}
+
+/// Fails if a file that is about to change has the lock that git takes to write it, and the restore leaves that lock.
+pub(super) fn check_locks(forest: &Forest<'_>, wanted: Node, deltas: &[Delta]) -> Result<()> {
+    for Delta { path, .. } in
+        deltas.iter().filter(|delta| is_inside_repository(&delta.path) && !is_object_store(&delta.path))
+    {
+        let lock = path.with_suffix(b".lock");
+        if forest.lookup(wanted, &lock)?.is_some() && deltas.iter().all(|delta| delta.path != lock) {
+            return Err(Error::GitLocked { lock });
+        }
+    }
+    Ok(())
+}
+
+/// Puts back the objects that `wanted` would take from a repository which stays.
+pub(super) fn keep_objects(forest: &Forest<'_>, live: Node, wanted: Node, edits: &mut Edits) -> Result<()> {
+    for Delta { path, old, new, .. } in differences(forest, Some(live), wanted, &Selection::All)? {
+        // The other files there are indexes of all packs together, which git makes again.
+        let is_object = || !path.names().any(|name| name == b"info") && !path.name().starts_with(b"multi-pack-index");
+        if new.is_none()
+            && old.is_some_and(Node::is_file)
+            && is_object_store(&path)
+            && is_object()
+            && let Some(store) = path.ancestors().find(|folder| folder.name() == b"objects")
+            && forest.lookup(wanted, &store)?.is_some_and(Node::is_dir)
+        {
+            edits.set(&path, old);
+        }
+    }
+    Ok(())
 }
 
 /// The reversal of one repository. Its edits are relative to the repository's folder.

@@ -4,7 +4,7 @@ use gix_hash::ObjectId;
 
 use super::Repository;
 use super::view::View;
-use crate::error::Result;
+use crate::api::error::Result;
 use crate::path::RelPath;
 use crate::tree::{Node, Selection, differences};
 

@@ -6,7 +6,7 @@ use gix_ref::file::log::LineRef;
 
 use super::Repository;
 use super::refs::{Refs, STASH, Value};
-use crate::error::Result;
+use crate::api::error::Result;
 use crate::path::RelPath;
 
 impl Repository<'_, '_> {

@@ -9,9 +9,9 @@ use gix_ref::{FullName, Target};
 
 use super::Repository;
 use super::view::{View, Views};
-use crate::error::Result;
+use crate::api::Reason;
+use crate::api::error::Result;
 use crate::path::RelPath;
-use crate::report::Reason;
 use crate::tree::Node;
 
 pub(super) const STASH: &str = "refs/stash";

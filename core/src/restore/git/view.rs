@@ -4,8 +4,8 @@ use bstr::ByteSlice;
 use gix_hash::Kind;
 
 use super::super::reverse::Sides;
+use crate::api::error::Result;
 use crate::diff::Contents;
-use crate::error::Result;
 use crate::path::RelPath;
 use crate::tree::{Forest, Node};
 

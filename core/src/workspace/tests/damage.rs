@@ -160,13 +160,14 @@ fn a_name_in_the_store_cannot_lead_out_of_the_workspace() {
     for names in [&["../escaped"][..], &[".."], &["/tmp/escaped"], &[""], &["twice", "twice"]] {
         let f = Fixture::new(Way::Walk);
         f.save("forged");
-        let forge = move |session: &mut crate::workspace::Session<'_>| {
-            let mut entry = session.resolve("forged")?;
-            let (meta, blob) = (entry.tree.meta().unwrap(), BlobWriter::whole(&*session.store, b"x", Class::FILE)?);
+        let forge = move |session: &mut crate::workspace::LockedWorkspace<'_>| {
+            let mut entry = session.catalog.resolve("forged")?;
+            let (meta, blob) =
+                (entry.tree.meta().unwrap(), BlobWriter::whole(&session.catalog.store, b"x", Class::FILE)?);
             let children = names.iter().map(|name| Child { name: name.as_bytes(), node: Node::File(meta, blob) });
-            entry.tree = Forest::new(session.store).put_dir(meta, children.collect())?;
-            session.add_entry(&entry)?;
-            session.store.commit(Durability::Synced)
+            entry.tree = Forest::new(&session.catalog.store).put_dir(meta, children.collect())?;
+            session.catalog.add_entry(&entry)?;
+            session.catalog.store.commit(Durability::Synced)
         };
         f.save("head");
         f.ws.with_session(forge).unwrap();

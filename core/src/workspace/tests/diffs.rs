@@ -80,7 +80,7 @@ fn snapshots_are_named_by_id_or_unique_prefix() {
     for id in ["", "a/b", "a\nb", "last_turn", "session_start", "all", &"é".repeat(129)] {
         failure(f.try_save(id), ErrorCode::Invalid, "choose another");
     }
-    let page = f.ws.list_page(Page { limit: Some(2), before: Some("名前".into()) }).unwrap();
+    let page = f.ws.list_page(Page { limit: Some(2), before: Some("名前".into()), ..Page::default() }).unwrap();
     assert_eq!(page.iter().map(|snapshot| &snapshot.id).collect::<Vec<_>>(), ["abc", "abd"]);
     assert_eq!(f.ids().len(), 4);
 }

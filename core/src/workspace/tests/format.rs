@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::agent::{Access, Agent, Call, Chat, Host, TurnEnd};
+use crate::agent::{Access, Agent, Call, Chat, Host, Prompt};
 
 const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/format-1");
 
@@ -64,11 +64,11 @@ fn history_of_format_1(f: &Fixture) -> BTreeMap<&'static str, Picture> {
     let ((agent, chat), call) = (chat_in(f), Call { tool: "exec".into(), ..Call::default() });
     // They only remove, so that undoing them does not depend on who owns the files.
     for path in ["paged/1", "paged/2"] {
-        agent.begin_turn(&chat, Some(path)).wait().unwrap();
-        agent.before_tool(&chat, &call).wait().unwrap();
+        agent.begin_turn(&chat, Some(&Prompt { text: path.into(), ..Prompt::default() })).wait().unwrap();
+        assert_eq!(agent.before_tool(&chat, &call).wait(std::time::Duration::MAX, || true), None);
         f.remove(path);
         agent.after_tool(&chat, &call).wait().unwrap();
-        agent.end_turn(&chat, &TurnEnd::default()).wait().unwrap();
+        agent.end_turn(&chat).wait().unwrap();
     }
     close(agent);
     f.write("paged/7", "edited");
@@ -113,11 +113,14 @@ fn a_store_of_format_1_opens_whole() {
         for (id, expected) in &pictures {
             assert_same(&f.exported(id).unwrap(), expected, id);
         }
-        assert_eq!(f.ws.with_session(|session| crate::restore::latest_undoable(session)).unwrap().id, "second");
+        assert_eq!(f.ws.with_session(|session| crate::restore::latest_undoable(session)).unwrap()[0].id, "second");
 
         // Were chunks cut elsewhere today, every large file would look modified.
-        let blob =
-            |f: &Fixture| f.ws.with_entry("first", |session, entry| session.find_file(&entry, Path::new("chunked")));
+        let blob = |f: &Fixture| {
+            f.ws.with_entry("first", |session, entry| {
+                crate::workspace::extract::find_file(session, &entry, Path::new("chunked"))
+            })
+        };
         assert_eq!(blob(&f).unwrap(), blob(&today).unwrap());
 
         f.ws.rollback("second", RollbackOptions::default()).unwrap();

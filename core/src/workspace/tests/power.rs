@@ -29,13 +29,13 @@ fn stored_picture(forest: &Forest<'_>, path: &Path, node: Node, items: &mut Pict
 /// Every listed snapshot, read back whole.
 fn contents(ws: &Workspace) -> Result<BTreeMap<String, Picture>> {
     ws.with_session(|session| {
-        assert!(!session.store.has_gap()?, "a power cut was taken for damage");
-        let forest = Forest::new(session.store);
+        assert!(!session.catalog.store.has_gap()?, "a power cut was taken for damage");
+        let forest = Forest::new(&session.catalog.store);
         let read = |entry: crate::workspace::Entry| {
             let mut items = Picture::new();
             stored_picture(&forest, Path::new(""), entry.tree, &mut items).map(|()| (entry.id, items))
         };
-        session.entries_down_from(u64::MAX, usize::MAX)?.into_iter().map(read).collect()
+        session.catalog.entries_down_from(u64::MAX, usize::MAX)?.into_iter().map(read).collect()
     })
 }
 
@@ -73,7 +73,7 @@ fn run(seed: u64) -> usize {
             }
             (1, Some(id)) => ws.rollback(&id, RollbackOptions::default()).is_ok(),
             (2, Some(_)) => {
-                let wrote_a_note = ws.with_session(move |session| session.set_note("chat", &step));
+                let wrote_a_note = ws.with_session(move |session| session.catalog.set_note("chat", &step));
                 wrote_a_note.and_then(|()| ws.cleanup(None)).is_ok()
             }
             _ => ws.checkpoint(CheckpointOptions { id: Some(format!("s{step}")), ..Default::default() }).is_ok(),
@@ -99,9 +99,9 @@ fn run(seed: u64) -> usize {
             if let Some((id, expected)) = found.iter().next_back().filter(|_| checked % 10 == 0) {
                 survivor
                     .with_session(|session| {
-                        Ok(session.pending_restore()?.map(|pending| {
+                        Ok(session.catalog.pending_restore()?.map(|pending| {
                             crate::restore::clear_staging(session, &pending);
-                            session.set_pending_restore(None).unwrap()
+                            session.catalog.set_pending_restore(None).unwrap()
                         }))
                     })
                     .unwrap();

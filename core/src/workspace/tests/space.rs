@@ -43,7 +43,7 @@ fn a_file_past_the_cap_is_named_and_not_read_again() {
             assert_eq!(f.ws.read(turn, "small").unwrap(), turn.as_bytes());
             f.reopen();
             f.write("huge", noise(2, 4 << 20));
-            assert!(f.ws.with_session(|session| session.measure()).unwrap() < 4 << 20);
+            assert!(f.ws.with_session(|session| crate::workspace::checkpoint::measure(session)).unwrap() < 4 << 20);
         }
         assert_eq!(reasons(&f.rollback("1").kept), [("huge".into(), Reason::TooLarge)]);
         assert!(f.store_bytes() < 1 << 20);
@@ -184,9 +184,9 @@ fn a_save_that_fails_late_leaves_no_record_for_the_session_to_commit() {
     f.save("start");
     f.ws.configure(&[Setting::AutoCleanup(Some(true)), Setting::MaxSnapshots(Some(5))]).unwrap();
     f.write("a", "1");
-    let fail_in_retention = |session: &mut crate::workspace::Session<'_>| {
-        session.store.stage(b"u\0\0\0\0\0\0\0\0".to_vec(), Some(Vec::new()));
-        Ok(session.save(Default::default()).map(drop))
+    let fail_in_retention = |session: &mut crate::workspace::LockedWorkspace<'_>| {
+        session.catalog.store.stage(b"u\0\0\0\0\0\0\0\0".to_vec(), Some(Vec::new()));
+        Ok(crate::workspace::checkpoint::save(session, Default::default()).map(drop))
     };
     failure(f.ws.with_session(fail_in_retention).unwrap(), ErrorCode::Corrupt, "damaged");
     assert_eq!(f.ids(), ["start"]);

@@ -1,0 +1,118 @@
+//! What differs between the hosts: their tools, their own prompts and files, and where they keep the plugin's settings.
+
+mod hermes;
+pub(crate) mod openclaw;
+pub(crate) mod settings;
+
+use serde_json::Value;
+
+/// The name under which both hosts know the plugin.
+pub const PLUGIN_ID: &str = "ws-ckpt";
+
+const MESSAGE_CHARS: usize = 80;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Host {
+    OpenClaw,
+    Hermes,
+}
+
+/// What one of a host's tools does, going by its name and arguments.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum ToolKind<'a> {
+    /// It only reads or talks, or what it starts fires hooks of its own.
+    Reads,
+    /// It changes something outside the workspace, such as the host's memory.
+    Elsewhere,
+    /// It writes these paths, as the model spelled them.
+    Files(Vec<&'a str>),
+    Shell(&'a str),
+    /// It runs code, or we do not know it.
+    Unknown,
+}
+
+/// What a tool's result adds to its arguments.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Outcome {
+    /// Its command runs on.
+    pub is_backgrounded: bool,
+    pub pid: Option<u32>,
+    /// The absolute paths that it wrote, if it says.
+    pub written: Option<Vec<String>>,
+}
+
+impl Host {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::OpenClaw => "OpenClaw",
+            Self::Hermes => "Hermes",
+        }
+    }
+
+    /// How many hex digits an automatic id has.
+    pub(crate) fn id_len(self) -> usize {
+        if self == Self::Hermes { 12 } else { 8 }
+    }
+
+    /// The start of a user's message, as a snapshot carries it.
+    pub(crate) fn excerpt(self, message: &str) -> Option<String> {
+        let message = message.trim();
+        match message.char_indices().nth(MESSAGE_CHARS) {
+            Some((end, _)) if self == Self::Hermes => Some(format!("{}...", &message[..end])),
+            Some((end, _)) => Some(message[..end].to_owned()),
+            None => (!message.is_empty()).then(|| message.to_owned()),
+        }
+    }
+
+    pub(crate) fn tool_kind<'a>(self, tool: &str, arguments: &'a Value) -> ToolKind<'a> {
+        let kind = match self {
+            Self::OpenClaw => openclaw::tool_kind(tool, arguments),
+            Self::Hermes => hermes::tool_kind(tool, arguments),
+        };
+        if kind == ToolKind::Files(Vec::new()) { ToolKind::Unknown } else { kind }
+    }
+
+    pub(crate) fn outcome(self, result: &Value) -> Outcome {
+        match self {
+            Self::OpenClaw => openclaw::outcome(result),
+            Self::Hermes => hermes::outcome(result),
+        }
+    }
+
+    /// Whether a file tool's relative path starts from the agent's folder, whatever its shell has done.
+    pub(crate) fn has_fixed_directory(self) -> bool {
+        self == Self::OpenClaw
+    }
+
+    /// Whether the host wrote this message itself, going by its words and its chat's key.
+    pub(crate) fn is_own_prompt(self, key: &str, message: &str) -> bool {
+        match self {
+            Self::OpenClaw => openclaw::is_own_prompt(key, message.trim_start()),
+            Self::Hermes => hermes::is_own_prompt(message.trim_start()),
+        }
+    }
+
+    /// The paths that the host writes into a workspace when it finds them missing.
+    pub(crate) fn seeded_paths(self) -> &'static [&'static str] {
+        if self == Self::OpenClaw { &openclaw::SEEDED } else { &[] }
+    }
+}
+
+/// The values of those of `names` that are text.
+fn texts<'a>(arguments: &'a Value, names: &[&str]) -> Vec<&'a str> {
+    names.iter().filter_map(|name| arguments[name].as_str()).collect()
+}
+
+/// The paths in a patch of the format that both hosts' patch tools take.
+fn paths_in_patch(patch: &Value) -> Vec<&str> {
+    let headers =
+        patch.as_str().unwrap_or_default().lines().filter_map(|line| line.trim().strip_prefix("***")?.split_once(':'));
+    let named = headers.filter(|(verb, _)| {
+        matches!(verb.trim(), "Add File" | "Update File" | "Delete File" | "Move File" | "Move to")
+    });
+    named.flat_map(|(_, paths)| paths.split(" -> ")).map(str::trim).collect()
+}
+
+fn pid_in(result: &Value) -> Option<u32> {
+    result["pid"].as_u64()?.try_into().ok()
+}

@@ -1,0 +1,91 @@
+//! OpenClaw's tools, prompts and templates, from releases 2026.3.2 and 2026.9.6.
+
+pub(crate) mod wipe_check;
+
+use serde_json::Value;
+
+use super::{Outcome, ToolKind, paths_in_patch, pid_in, texts};
+
+pub(super) const SEEDED: [&str; 10] = [
+    "AGENTS.md",
+    "SOUL.md",
+    "IDENTITY.md",
+    "USER.md",
+    "TOOLS.md",
+    "HEARTBEAT.md",
+    "BOOTSTRAP.md",
+    "DREAMS.md",
+    ".openclaw",
+    ".git",
+];
+
+const READING_TOOLS: [&str; 30] = [
+    "read",
+    "ls",
+    "web_search",
+    "web_fetch",
+    "x_search",
+    "memory_search",
+    "memory_get",
+    "image",
+    "view_image",
+    "pdf",
+    "sessions_list",
+    "sessions_history",
+    "sessions_search",
+    "session_status",
+    "sessions_spawn",
+    "sessions_yield",
+    "subagents",
+    "agents_list",
+    "agents_wait",
+    "conversations_list",
+    "message",
+    "tts",
+    "heartbeat_respond",
+    "get_goal",
+    "progress_card",
+    "ask_user",
+    "structured_output",
+    "tool_search",
+    "tool_describe",
+    "tool_call",
+];
+
+const OWN_PROMPTS: [&str; 11] = [
+    "[OpenClaw heartbeat poll]",
+    "[OpenClaw exec completion]",
+    "[OpenClaw cron wake]",
+    "[OpenClaw session event]",
+    "Read HEARTBEAT.md if it exists",
+    "An async command you ran earlier has completed.",
+    "A scheduled reminder has been triggered.",
+    "A scheduled cron event was triggered",
+    "Pre-compaction memory flush.",
+    "[cron:",
+    "OpenClaw runtime context (internal):",
+];
+
+pub(super) fn tool_kind<'a>(tool: &str, arguments: &'a Value) -> ToolKind<'a> {
+    match tool {
+        _ if READING_TOOLS.contains(&tool) => ToolKind::Reads,
+        "process" if matches!(arguments["action"].as_str(), Some("list" | "poll" | "log")) => ToolKind::Reads,
+        "write" | "edit" => ToolKind::Files(texts(arguments, &["path", "file_path"])),
+        "apply_patch" => ToolKind::Files(paths_in_patch(&arguments["input"])),
+        // Code mode has a tool of this name too. Variables of the call's own can change what a command does.
+        "exec" if arguments["code"].is_null() && arguments["env"].as_object().is_none_or(|env| env.is_empty()) => {
+            arguments["command"].as_str().map_or(ToolKind::Unknown, ToolKind::Shell)
+        }
+        _ => ToolKind::Unknown,
+    }
+}
+
+/// `details` is that member of a tool's result.
+pub(super) fn outcome(details: &Value) -> Outcome {
+    Outcome { is_backgrounded: details["status"] == "running", pid: pid_in(details), written: None }
+}
+
+pub(super) fn is_own_prompt(key: &str, message: &str) -> bool {
+    // A scheduled job's key is `agent:ID:cron:JOB`.
+    key.split(':').nth(2) == Some("cron") || OWN_PROMPTS.iter().any(|prompt| message.starts_with(prompt))
+}
