@@ -161,10 +161,10 @@ def test_gateway_chats_with_default_settings(hermes, model):
             resume.set()
             slow.result()
         turn_end(folder, "Slow work")
-        assert [each[1:] for each in story(folder)[-3:]] == [(3, "Slow work"), (1, "Quick work"), (3, "Slow work")]
+        assert [each[1:] for each in story(folder)[-2:]] == [(1, "Quick work"), (3, "Slow work")]
         [result] = chat.turn("Undo my work", UNDO).results
-        assert "cannot be told apart" in error(result) and "preview" in error(result)
-        assert sorted(files(folder)) == ["alice1", "alice2", "bob", "first"]
+        assert "Undid turn 3" in output(result)
+        assert sorted(files(folder)) == ["bob", "first"]
 
         listing, status = chat.turn("As a guest", call("ws-ckpt-list"), call("ws-ckpt-status"), sender="bob").results
         assert "not the owner" in error(listing) and str(folder) in output(status)
@@ -217,7 +217,7 @@ def test_quiet_runs_inside_the_workspace(hermes):
     turn = hermes.turn("Undo both", UNDO, call("ws-ckpt-rollback", target="last_turn", preview=False))
     assert [output(result)[:12] for result in turn.results] == ["Undid turn 2", "Undid turn 1"]
     assert files(folder) == start | {"mine": "mine"}
-    assert story(folder)[2:4] == [("turn_end", 2, "Fail halfway"), ("turn_start", 3, "Undo both")]
+    assert story(folder)[2:4] == [("turn_end", 2, "Fail halfway"), ("turn_start", 3, "the user's edits")]
     assert {each.metadata["session"] for each in snapshots(folder)} == {hermes.session}
     assert hermes.config_file.read_text() == config
 

@@ -164,7 +164,7 @@ def test_a_workspace_set_by_tool_is_that_agents_alone(gateway):
     assert str(project) not in Chat(gateway).tool("status")
 
 
-def test_each_chat_undoes_its_own_turn_unless_they_overlapped(gateway):
+def test_each_chat_undoes_its_own_turn_even_if_they_overlapped(gateway):
     one, other = Chat(gateway, "shared", "one"), Chat(gateway, "shared", "other")
     one.write("one.txt", "1")
     other.write("other.txt", "2")
@@ -177,7 +177,7 @@ def test_each_chat_undoes_its_own_turn_unless_they_overlapped(gateway):
     eventually((one.workspace / "begun").exists)
     other.write("meanwhile.txt", "3")
     gateway.client.finish(run)
-    assert "preview" in one.tool("rollback", target="last_turn")
+    assert "- begun" in one.tool("rollback", target="last_turn")
     assert one.read("meanwhile.txt") == "3"
 
 

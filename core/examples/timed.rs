@@ -22,6 +22,8 @@ fn main() -> Result<(), Box<dyn Error>> {
             (["diff", old, new], Some(ws)) => json!(ws.diff(old, Some(new), Default::default())?.len()),
             (["rollback", target], Some(ws)) => json!(ws.rollback(target, Default::default())?.changes.len()),
             (["undo", snapshot], Some(ws)) => json!(ws.undo(Some(snapshot), Default::default())?.changes.len()),
+            (["redo"], Some(ws)) => json!(ws.redo(Default::default())?.changes.len()),
+            (["log", path], Some(ws)) => json!(ws.log(path, Default::default())?.len()),
             (["list"], Some(ws)) => json!(ws.list_page(Page { limit: Some(10), ..Page::default() })?.len()),
             (["close"], Some(ws)) => {
                 ws.close();

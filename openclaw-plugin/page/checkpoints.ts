@@ -20,6 +20,8 @@ export interface Entry extends ChangeList {
   snapshot: string;
   at: number;
   message: string | null;
+  /** For a turn, the host's id of the message that began it. */
+  messageId: string | null;
   undone: boolean;
 }
 

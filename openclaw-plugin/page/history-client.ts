@@ -16,6 +16,7 @@ export interface Message {
   role: string;
   content?: string | Block[];
   timestamp?: number;
+  idempotencyKey?: string;
   toolCallId?: string;
   toolName?: string;
   isError?: boolean;

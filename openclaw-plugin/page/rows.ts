@@ -30,12 +30,18 @@ const isDivider = (message: Message): boolean => message.role === "system" && Bo
 const opensTurn = (message: Message | undefined): boolean =>
   message !== undefined && (message.role === "user" || isDivider(message));
 
-/** The index of the message before which an entry goes, given how many messages are older than it. */
+function endOfTurn(messages: Message[], from: number): number {
+  let index = from;
+  while (index < messages.length && !opensTurn(messages[index])) index++;
+  return index;
+}
+
+/** For an entry with no message of its own: the index of the message before which an entry goes, given how many messages are older than it. */
 function place(entry: Entry, messages: Message[], older: number): number {
   let index = older;
   if (entry.kind === "turn") {
     while (opensTurn(messages[index - 1])) index--;
-    while (index < messages.length && !opensTurn(messages[index])) index++;
+    index = endOfTurn(messages, index);
   } else if ((entry.kind === "edits" || entry.kind === "baseline") && index > 0) {
     // These are saved as a turn begins, and hold what was there before it.
     const inTurn = opensTurn(messages[index - 1]) || (index < messages.length && !opensTurn(messages[index]));
@@ -50,10 +56,12 @@ function place(entry: Entry, messages: Message[], older: number): number {
 /** `entries` are in order of time. */
 function placeAll(entries: Entry[], messages: Message[]): Map<number, Entry[]> {
   const places = new Map<number, Entry[]>();
+  const afterId = new Map(messages.map((message, index) => [message.idempotencyKey, index + 1]));
   let older = 0;
   for (const entry of entries) {
     while (older < messages.length && (messages[older]?.timestamp ?? 0) <= entry.at) older++;
-    const index = place(entry, messages, older);
+    const afterItsMessage = entry.messageId ? afterId.get(entry.messageId) : undefined;
+    const index = afterItsMessage === undefined ? place(entry, messages, older) : endOfTurn(messages, afterItsMessage);
     places.set(index, [...(places.get(index) ?? []), entry]);
   }
   return places;

@@ -9,12 +9,13 @@ from pathlib import Path
 
 from doors import BUILD
 
-from . import growth, history, operations, report, shapes
+from . import growth, history, operations, report, shapes, versions
 from .results import Bench
 
 SECTIONS = {
     "operations": operations.run,
     "snapshots": growth.many_snapshots,
+    "versions": versions.run,
     "shapes": shapes.run,
     "history": history.run,
     "history-gateway": history.through_gateway,

@@ -144,6 +144,13 @@ class Trial:
         self.tool.undo(self.head)
         assert holds(before)
 
+    def redo(self):
+        before = self.turn()
+        after = {file: file.read_bytes() if file.exists() else None for file in before}
+        self.tool.undo(self.head)
+        self.tool.redo()
+        assert holds(after)
+
     def restore_deleted_tree(self, snapshot, file_count):
         def measure():
             for entry in self.tool.folder.iterdir():
@@ -193,6 +200,7 @@ def time_tree(bench: Bench, tree: str) -> None:
                 trial.repeat("rollback", trial.rollback)
                 if hasattr(tool, "undo"):
                     trial.repeat("undo", trial.undo)
+                    trial.repeat("redo", trial.redo)
                 if hasattr(tool, "bare_interpreter"):
                     trial.repeat("interpreter start", lambda tool=tool: tool.run(tool.bare_interpreter))
                 if name == "rust" and tree == bench.trees[-1] and not bench.quick:
@@ -213,6 +221,8 @@ def check_targets(bench: Bench, tree: str) -> None:
     if tree == "middle":
         for name, ms in bench.get("turn", tree, *PLUGINS).items():
             bench.at_most(f"turn, {tree}, {name}, ms", ms, 5)
+        for name, ms in bench.get("step", tree, *PLUGINS).items():
+            bench.at_most(f"step, {tree}, {name}, ms", ms, 3)
         bench.faster("turn", tree, ["python", "node"], ["git"], 20)
     bench.faster("first snapshot", tree, HANDLES, GIT_AND_JJ, [4, 6, 6][size])
     bench.faster("first snapshot, cold", tree, HANDLES, GIT_AND_JJ, 2)
@@ -232,6 +242,7 @@ def check_targets(bench: Bench, tree: str) -> None:
         bench.at_most(f"CPU in 2 idle seconds, {tree}, ms", ms, 0)
     if tree == "large":
         bench.grows("turn", "small", "large", HANDLES, 2)
+        bench.grows("undo", "small", "large", HANDLES, 2)
         bench.grows("diff of two snapshots", "small", "large", HANDLES, 2)
         for operation, most in [("open handle, MB", 40), ("peak memory, MB", 200)]:
             if used := bench.get(operation, tree, *HANDLES):

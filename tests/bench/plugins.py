@@ -17,21 +17,32 @@ class Plugin(Driven):
 
     def turn(self, tool, work) -> float:
         """All the time spent in hooks during a turn in which `tool` does `work`."""
-        self.call("begin", tool)
+        self.call("begin")
+        before = self.ms + self.step(tool, work)
+        self.call("end")
+        return before + self.ms
+
+    def step(self, tool, work) -> float:
+        """The time spent in the two hooks around one call of `tool`."""
+        self.call("before", tool)
         before = self.ms
         work()
-        self.call("end", tool)
+        self.call("after", tool)
         return before + self.ms
 
     def first_snapshot(self):
-        self.ms = self.turn("read", lambda: None)
+        self.ms = self.turn("exec", lambda: None)
 
     def use(self, name, **parameters) -> float:
         """The time of one call of our own tool. Its answer is left in `text`."""
-        self.call("begin", f"ws-ckpt-{name}")
-        self.text, ms = self.call("tool", f"ws-ckpt-{name}", parameters), self.ms
-        self.call("end", f"ws-ckpt-{name}")
-        return ms
+        times = []
+
+        def work():
+            self.text = self.call("tool", f"ws-ckpt-{name}", parameters)
+            times.append(self.ms)
+
+        self.turn(f"ws-ckpt-{name}", work)
+        return times[0]
 
 
 class OpenClawPlugin(Plugin):
@@ -64,7 +75,10 @@ def time_plugin(bench: Bench, on: str, name: str, plugin: Plugin, turns: Turns) 
     plugin.first_snapshot()
     os.sync()
     record("turn", lambda: plugin.turn("exec", turns.take))
-    record("turn with no change", lambda: plugin.turn("read", lambda: None))
+    plugin.call("begin")
+    record("step", lambda: plugin.step("exec", turns.take))
+    plugin.call("end")
+    record("turn with no change", lambda: plugin.turn("exec", lambda: None))
     record("list tool", lambda: plugin.use("list"))
     old, new = re.findall(r"^([0-9a-f]{8,}) \|", plugin.text, re.MULTILINE)[-2:]
     record("diff of two snapshots", lambda: plugin.use("diff", **{"from": old, "to": new}))

@@ -109,6 +109,12 @@ class Handle(Driven):
     def undo(self, snapshot):
         self.call("undo", snapshot)
 
+    def redo(self):
+        self.call("redo")
+
+    def log(self, path):
+        return self.call("log", path)
+
     def list(self):
         self.call("list")
 
@@ -165,6 +171,12 @@ class NativeCommand(Tool):
 
     def undo(self, snapshot):
         self.ws_ckpt("undo", "-s", snapshot)
+
+    def redo(self):
+        self.ws_ckpt("redo")
+
+    def log(self, path):
+        return len(self.ws_ckpt("log", path))
 
     def list(self):
         self.ws_ckpt("list", "--limit", "10")

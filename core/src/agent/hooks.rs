@@ -96,8 +96,8 @@ impl Agent {
     /// Saves the user's own edits. It need not be waited for: the turn's first step that may write will.
     pub fn begin_turn(&self, chat: &Chat, prompt: Option<&Prompt>) -> Pending<()> {
         let who = self.who(chat);
-        if who.subagent.is_some() {
-            return Pending::ready(Ok(()));
+        if let Some(key) = who.subagent.clone() {
+            return self.hook(who, |ledger| ledger.apply(Event::SubagentJoined { key, by: None }));
         }
         let (agent, event) =
             (self.clone(), Event::TurnAnnounced { run: chat.run.clone(), message: self.message(&who, prompt) });

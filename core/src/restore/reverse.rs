@@ -126,6 +126,10 @@ impl<'a> Reversal<'a> {
         if self.is_redo && live.is_none() && before.is_some() && is_dir(before) != is_dir(after) {
             return Ok(before);
         }
+        // One that stopped while it emptied a folder has not put the file in its place yet.
+        if self.is_redo && is_dir(before) && is_dir(live) && !is_dir(after) && after.is_some() {
+            return self.reverse_folder(path, Sides { after: None, ..sides });
+        }
         if git::is_repository(self.contents.forest, path, sides)? {
             return git::reverse_repository(self, path, sides);
         }

@@ -294,7 +294,13 @@ impl<'a> Run<'_, 'a> {
                 pending.to,
                 &Selection::All,
             )?;
-            let result = Captured { tree: pending.to, base: safety.as_ref().map(Entry::as_base), deltas, skipped };
+            let result = Captured {
+                hidden: Vec::new(),
+                tree: pending.to,
+                base: safety.as_ref().map(Entry::as_base),
+                deltas,
+                skipped,
+            };
             let save = self.automatic(Kind::Restored, "post_rollback", message);
             let mut entry = checkpoint::new_entry(self.session, save, safety.as_ref(), result)?;
             (entry.undoes, entry.extras.reinstates) = (undoes, reinstates);

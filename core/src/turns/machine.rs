@@ -189,7 +189,9 @@ fn turn_of_subagent(state: &mut State, key: String, now: Timestamp) -> u64 {
     if let Some((_, serial)) = chat.subagents.iter().find(|(known, _)| *known == key) {
         return *serial;
     }
-    let turn = chat.current.take().unwrap_or_else(|| take_next(chat, None, now));
+    // The call that started it may have fired no hook.
+    let has_next_begun = chat.next.as_ref().is_some_and(|turn| turn.run.is_some());
+    let turn = chat.current.take().filter(|_| !has_next_begun).unwrap_or_else(|| take_next(chat, None, now));
     let serial = chat.current.insert(turn).serial;
     chat.subagents.push((key, serial));
     keep_latest(&mut chat.subagents, MAX_SUBAGENTS);

@@ -77,6 +77,8 @@ impl Default for Scan {
 /// A tree that is in the store's batch, and how it differs from its base.
 #[derive(Clone)]
 pub(crate) struct Captured {
+    /// What differs, and is left out here or in the base.
+    pub hidden: Vec<Delta>,
     pub tree: Node,
     pub base: Option<Base>,
     pub deltas: Vec<Delta>,
@@ -128,7 +130,7 @@ fn try_save_all(
     let (mut parent, mut saved, mut hides_saved_paths) = (head.clone(), Vec::new(), false);
     for mut save in saves {
         let share = share_of(session, &captured, parent.as_ref(), save.paths.as_deref())?;
-        let hidden = left_out_since(session, parent.as_ref(), &share)?;
+        let hidden = &share.hidden;
         if save.if_changed
             && parent.is_some()
             && share.deltas.is_empty()
@@ -184,7 +186,8 @@ fn observe(
             let forest = Forest::new(&session.catalog.store);
             let tree = forest.emptied(head.tree)?;
             let deltas = differences(&forest, Some(head.tree), tree, &Selection::All)?;
-            return Ok((Captured { tree, base: Some(head.as_base()), deltas, skipped: Vec::new() }, room));
+            let hidden = left_out_since(&forest, Some(head), tree, &[])?;
+            return Ok((Captured { hidden, tree, base: Some(head.as_base()), deltas, skipped: Vec::new() }, room));
         }
         (None, _) => return Err(Error::WorkspaceGone { path: session.place.root.clone() }),
     };
@@ -215,7 +218,8 @@ pub(crate) fn capture(
         Err(Error::Damaged) => differences(&forest, None, tree, &Selection::All)?,
         deltas => deltas?,
     };
-    Ok(Captured { tree, base, deltas, skipped: session.scanner.left_out() })
+    let skipped = session.scanner.left_out();
+    Ok(Captured { hidden: left_out_since(&forest, head, tree, &skipped)?, tree, base, deltas, skipped })
 }
 
 /// `parent`'s tree, with the changes to `paths`, or with all that are left.
@@ -229,15 +233,16 @@ fn share_of(
     let Some(parent) = parent.filter(|_| paths.is_some() || base != captured.base) else { return Ok(captured.clone()) };
     let tree = graft(&forest, Some(parent.tree), Some(captured.tree), &Selection::of(paths))?.unwrap_or(parent.tree);
     let deltas = differences(&forest, Some(parent.tree), tree, &Selection::All)?;
-    Ok(Captured { tree, base, deltas, skipped: captured.skipped.clone() })
+    let hidden = left_out_since(&forest, Some(parent), tree, &captured.skipped)?;
+    Ok(Captured { hidden, tree, base, deltas, skipped: captured.skipped.clone() })
 }
 
-/// What is left out in `parent` or in `share`, and differs.
-fn left_out_since(session: &LockedWorkspace<'_>, parent: Option<&Entry>, share: &Captured) -> Result<Vec<Delta>> {
-    let Some(parent) = parent.filter(|parent| parent.skipped.is_some() || !share.skipped.is_empty()) else {
+/// `forest` has to be the one that made `tree`. Another would read it from the log, and dropping it then costs a sync.
+fn left_out_since(forest: &Forest<'_>, parent: Option<&Entry>, tree: Node, skipped: &[Omitted]) -> Result<Vec<Delta>> {
+    let Some(parent) = parent.filter(|parent| parent.skipped.is_some() || !skipped.is_empty()) else {
         return Ok(Vec::new());
     };
-    match left_out_differences(&Forest::new(&session.catalog.store), Some(parent.tree), share.tree) {
+    match left_out_differences(forest, Some(parent.tree), tree) {
         // The deltas then hold every path, so the snapshot is made anyway.
         Err(Error::Damaged) => Ok(Vec::new()),
         deltas => deltas,

@@ -14,14 +14,26 @@ class AIAgent:
 
     valid_tool_names = frozenset({"terminal"})
 
-    def run_conversation(self, tool):
+    def run_conversation(self):
         invoke_hook("pre_llm_call", user_message="Change five files", **CHAT)
-        invoke_hook("pre_tool_call", tool_name=tool, args={}, **CHAT)
 
 
-def end(tool):
-    invoke_hook("post_tool_call", tool_name=tool, args={}, result="{}", **CHAT)
-    invoke_hook("transform_tool_result", tool_name=tool, args={}, result="{}", **CHAT)
+def call_of(tool):
+    """`exec` stands for a shell command that may write."""
+    name, arguments = ("terminal", {"command": "python edit.py && git status"}) if tool == "exec" else (tool, {})
+    return {"tool_name": name, "args": arguments, **CHAT}
+
+
+def before(tool):
+    invoke_hook("pre_tool_call", **call_of(tool))
+
+
+def after(tool):
+    invoke_hook("post_tool_call", result="{}", **call_of(tool))
+    invoke_hook("transform_tool_result", result="{}", **call_of(tool))
+
+
+def end():
     invoke_hook("on_session_end", completed=True, **CHAT)
 
 
@@ -29,6 +41,8 @@ discover_plugins()
 serve(
     {
         "begin": AIAgent().run_conversation,
+        "before": before,
+        "after": after,
         "end": end,
         "tool": lambda name, arguments: json.loads(registry.dispatch(name, arguments, session_id="bench"))["output"],
     }

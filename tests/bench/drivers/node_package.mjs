@@ -13,6 +13,8 @@ const calls = {
   diff: async (from, to) => (await ws.diff(from, to)).length,
   rollback: async (target) => (await ws.rollback(target)).changes.length,
   undo: async (snapshot) => (await ws.undo(snapshot)).changes.length,
+  redo: async () => (await ws.redo()).changes.length,
+  log: async (path) => (await ws.log(path)).length,
   list: async () => (await ws.list({ limit: 10 })).length,
   close: () => ws.close(),
 };

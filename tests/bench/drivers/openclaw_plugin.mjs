@@ -26,17 +26,28 @@ const fire = (name, event) => Promise.all(hooks.map((each) => each.name === name
 let turn = 0;
 let tools;
 
-async function begin(toolName) {
+async function begin() {
   chat.runId = `run-${++turn}`;
   await fire("message_received", { content: `Turn ${turn}` });
   await fire("before_message_write", { message: { role: "user", content: `Turn ${turn}` } });
   tools = makeTools(chat);
   onRunEvent({ ...chat, stream: "lifecycle", data: { phase: "start" } });
-  await fire("before_tool_call", { toolName, toolCallId: chat.runId });
 }
 
-async function end(toolName) {
-  await fire("after_tool_call", { toolName, toolCallId: chat.runId });
+let step = 0;
+const params = { command: "python edit.py && git status" };
+
+async function before(toolName) {
+  await fire("before_tool_call", { toolName, toolCallId: `call-${++step}`, params });
+}
+
+async function after(toolName) {
+  const toolCallId = `call-${step}`;
+  onRunEvent({ ...chat, stream: "tool", data: { phase: "result", name: toolName, toolCallId } });
+  await fire("after_tool_call", { toolName, toolCallId, params });
+}
+
+async function end() {
   await fire("agent_end", { messages: [] });
 }
 
@@ -46,7 +57,7 @@ async function tool(name, parameters) {
   return content[0].text;
 }
 
-const calls = { ready: () => null, begin, end, tool };
+const calls = { ready: () => null, begin, before, after, end, tool };
 for await (const line of createInterface({ input: process.stdin })) {
   const [name, ...args] = JSON.parse(line);
   const started = performance.now();

@@ -20,6 +20,8 @@ serve(
         "diff": lambda old, new: len(ws.diff(old, new)),
         "rollback": lambda target: len(ws.rollback(target).changes),
         "undo": lambda snapshot: len(ws.undo(snapshot).changes),
+        "redo": lambda: len(ws.redo().changes),
+        "log": lambda path: len(ws.log(path)),
         "list": lambda: len(ws.list(limit=10)),
         "close": lambda: ws.close(),
     }

@@ -10,7 +10,7 @@ use super::*;
 const CHATS: [&str; 3] = ["a", "b", "c"];
 const TURNS_IN_A_RUN: usize = 50;
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 struct Turn {
     chat: usize,
     /// Which of the key's chats it is in, and its number there.
@@ -151,14 +151,24 @@ impl World {
         };
         let latest = (0..self.turns.len()).rfind(is_meant);
         if reply.is_error {
-            let is_right = reply.code == Some(ErrorCode::Ambiguous)
-                || (reply.code == Some(ErrorCode::NotFound) && latest.is_none());
-            return assert!(is_right && before == after, "{text}");
+            let is_left = |file: &String| {
+                self.authors[file]
+                    .is_some_and(|turn| is_meant(&turn) && self.blamed[file].iter().all(|other| *other == turn))
+            };
+            let has_work_left = before.iter().any(is_left);
+            let is_right =
+                reply.code == Some(ErrorCode::Ambiguous) || (reply.code == Some(ErrorCode::NotFound) && !has_work_left);
+            return assert!(
+                is_right && before == after,
+                "{:?} was meant: {text}",
+                latest.map(|turn| &self.turns[turn])
+            );
         }
         let turn = latest.unwrap_or_else(|| panic!("no turn could be meant: {text}"));
         assert!(
             !self.turns[turn].by_host && text.starts_with(&format!("Undid turn {} ", self.turns[turn].number)),
-            "{text}"
+            "{:?} was meant: {text}",
+            self.turns[turn]
         );
         for file in before.difference(&after) {
             assert!(
@@ -184,6 +194,20 @@ impl World {
             assert_eq!(self.present(), before);
             self.turns[turn].is_undone = false;
         }
+    }
+
+    /// What the store holds, for a failure's report.
+    fn dump(&self) {
+        let dump = |workspace: &mut crate::workspace::LockedWorkspace| {
+            let entries = workspace.catalog.entries(u64::MAX).flatten();
+            let entries =
+                entries.map(|entry| format!("{} {:?} {:?} {:?}", entry.seq, entry.kind, entry.metadata, entry.undoes));
+            let records = workspace.catalog.notes::<Value>("of/turn/", "", usize::MAX)?;
+            Ok(Vec::from_iter(
+                entries.chain(records.into_iter().map(|(name, record)| format!("{name} {}", json!(record)))),
+            ))
+        };
+        eprintln!("{}", self.stage.workspace().with_session(dump).unwrap().join("\n"));
     }
 
     fn act(&mut self) {
@@ -215,6 +239,14 @@ impl World {
                 let by_host = self.random.u8(..8) == 0;
                 self.begin_turn(at, by_host);
             }
+        }
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.dump();
         }
     }
 }

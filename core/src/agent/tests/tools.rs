@@ -140,7 +140,7 @@ fn a_diff_folds_repositories_and_says_what_the_cap_left_out() {
     let shown = text.matches("+ many").count();
     assert_has(&text, &format!("{} more changes not shown, from many/{shown:03} on.", 500 - shown));
     let text = capped("rollback", json!({"target": "session_start"}));
-    ["more changes not shown", "includeGit", "To take this back"].iter().for_each(|part| assert_has(&text, part));
+    ["- many/ (500 changes inside)", "includeGit", "To take this back"].iter().for_each(|part| assert_has(&text, part));
 }
 
 #[test]
