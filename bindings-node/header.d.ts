@@ -40,6 +40,11 @@ export interface LogOptions extends Omit<ListOptions, "steps"> {
   patch?: boolean;
 }
 
+export interface TurnsOptions extends Pick<ListOptions, "limit" | "since"> {
+  /** Only the turns that worked in this workspace. */
+  workspace?: string;
+}
+
 export interface DiffOptions {
   paths?: string[];
   patch?: boolean;
@@ -104,6 +109,7 @@ export interface ToolSpec {
 /** Values from the plugin's entry in OpenClaw's config. */
 export interface AgentSettings {
   autoCheckpoint?: boolean;
+  followAgent?: boolean;
   workspace?: string;
 }
 

@@ -12,6 +12,9 @@ addon.Workspace.prototype.delete = function (...args) {
 };
 
 exports.Workspace = addon.Workspace;
+exports.turns = addon.turns;
+exports.undoTurn = addon.undoTurn;
+exports.redoTurn = addon.redoTurn;
 exports.History = addon.History;
 exports.ErrorRewriter = addon.ErrorRewriter;
 exports.userWords = addon.userWords;

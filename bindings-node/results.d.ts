@@ -3,26 +3,7 @@
 /** A path that a snapshot left out, or that a restore left alone. */
 export interface Skipped {
   path: string;
-  reason:
-    | "ignored"
-    | "cache"
-    | "special"
-    | "unreadable"
-    | "too_large"
-    | "too_deep"
-    | "open_in_host"
-    | "database_in_use"
-    | "changed"
-    | "occupied"
-    | "mounted"
-    | "in_use"
-    | "derived"
-    | "moved"
-    | "remote"
-    | "ref_format"
-    | "new_work"
-    | "internal"
-    | "git";
+  reason: "ignored" | "cache" | "special" | "unreadable" | "too_large" | "too_deep" | "open_in_host" | "database_in_use" | "changed" | "occupied" | "mounted" | "in_use" | "derived" | "moved" | "remote" | "ref_format" | "new_work" | "internal" | "git";
 }
 
 /** How many paths a snapshot changed. */
@@ -87,27 +68,7 @@ export interface PathInfo {
   /** The permission bits. */
   mode: number | null;
   /** Why it was left out, if it was. */
-  reason:
-    | "ignored"
-    | "cache"
-    | "special"
-    | "unreadable"
-    | "too_large"
-    | "too_deep"
-    | "open_in_host"
-    | "database_in_use"
-    | "changed"
-    | "occupied"
-    | "mounted"
-    | "in_use"
-    | "derived"
-    | "moved"
-    | "remote"
-    | "ref_format"
-    | "new_work"
-    | "internal"
-    | "git"
-    | null;
+  reason: "ignored" | "cache" | "special" | "unreadable" | "too_large" | "too_deep" | "open_in_host" | "database_in_use" | "changed" | "occupied" | "mounted" | "in_use" | "derived" | "moved" | "remote" | "ref_format" | "new_work" | "internal" | "git" | null;
 }
 
 /** What `delete` or `cleanup` removed. */
@@ -153,4 +114,34 @@ export interface Verified {
   snapshots: number;
   objects: number;
   bytes: number;
+}
+
+/** An agent's turn that ran something which may write. Its paths are absolute. */
+export interface TurnInfo {
+  /** Names the turn in all its folders. */
+  id: string;
+  /** The host's key for its chat. */
+  chat: string;
+  /** Its number in that chat, as in `turn:N`. */
+  turn: number;
+  beganAt: string;
+  /** The host started it, as for a heartbeat or a schedule. */
+  byHost: boolean;
+  message: string | null;
+  messageId: string | null;
+  /** Short labels of its first steps that may write. */
+  ran: string[];
+  /** The chat's own workspace. */
+  workspace: string;
+  /** The workspaces in which it has snapshots. `/` stands for the loose paths. */
+  folders: string[];
+  /** Its latest snapshot in the workspace that was asked about, or else in the chat's own. */
+  snapshot: string | null;
+  /** Without caches and logs. */
+  changed: string[];
+  /** The ids of the snapshots that may be its work too. */
+  uncertain: string[];
+  /** What its steps named that could not be saved. */
+  unsaved: string[];
+  undone: boolean;
 }

@@ -21,7 +21,7 @@ pub fn agent_tools<'env>(env: &'env Env) -> Result<Unknown<'env>> {
     plain(env, &agent::tool_specs())
 }
 
-/// Calls on one workspace run in the order they were made. A snapshot that fails rejects no promise: it goes to
+/// Hooks on one workspace run in the order they were made. A snapshot that fails rejects no promise: it goes to
 /// `takeLog`, `takeNotice` and the status tool.
 #[napi]
 pub struct Agent {
@@ -30,7 +30,7 @@ pub struct Agent {
 
 #[napi]
 impl Agent {
-    /// Reads no file and starts no thread.
+    /// Opens no file and starts no thread.
     #[napi(constructor, ts_args_type = "options: { stateDir: string } & AgentSettings")]
     pub fn new(env: &Env, options: Unknown) -> Result<Self> {
         let core = Arguments::read(env, &[], &[options], |args| {
@@ -166,8 +166,7 @@ impl Agent {
     /// Lets queued work finish, and frees the watchers. A later call opens them again.
     #[napi(ts_return_type = "Promise<void>")]
     pub fn close<'env>(&self, env: &'env Env) -> Promised<'env> {
-        let closing = self.core.close();
-        Queue::default().promise(env, Ok(move || closing.into_iter().try_for_each(Pending::wait)))
+        promise(env, || Ok(self.core.close()))
     }
 }
 
@@ -191,7 +190,11 @@ fn read_prompt(env: &Env, prompt: Unknown) -> ws_ckpt::Result<Option<Prompt>> {
 }
 
 fn configured(args: &mut Arguments) -> ws_ckpt::Result<Configured> {
-    Ok(Configured { auto_checkpoint: args.optional("autoCheckpoint")?, workspace: args.optional("workspace")? })
+    Ok(Configured {
+        auto_checkpoint: args.optional("autoCheckpoint")?,
+        follow_agent: args.optional("followAgent")?,
+        workspace: args.optional("workspace")?,
+    })
 }
 
 pub(crate) fn read_chat(env: &Env, chat: Unknown) -> ws_ckpt::Result<Chat> {
@@ -216,6 +219,14 @@ fn read_call(env: &Env, call: Unknown) -> ws_ckpt::Result<Call> {
         let (tool, id, has_failed) = (args.required("tool")?, args.optional("id")?, args.flag("hasFailed")?);
         // Data that cannot be read makes the call one that may do anything.
         let mut data = |name| args.optional::<Value>(name).ok().flatten().unwrap_or_default();
-        Ok(Call { tool, id, arguments: data("arguments"), result: data("result"), has_failed, prompt: None })
+        Ok(Call {
+            tool,
+            id,
+            arguments: data("arguments"),
+            result: data("result"),
+            has_failed,
+            directory: None,
+            prompt: None,
+        })
     })
 }

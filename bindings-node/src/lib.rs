@@ -7,6 +7,7 @@ pub mod history;
 mod queue;
 pub mod rewrite;
 pub mod timeline;
+pub mod turns;
 pub mod workspace;
 
 use std::ffi::OsString;

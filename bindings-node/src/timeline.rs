@@ -3,7 +3,7 @@
 use napi::bindgen_prelude::*;
 use napi_derive::napi;
 use ws_ckpt::ErrorCode;
-use ws_ckpt::agent::TimelineTarget;
+use ws_ckpt::agent::{Reader, TimelineTarget};
 
 use crate::agent::{Agent, promise, read_chat};
 use crate::arguments::{Arguments, JsText};
@@ -24,17 +24,29 @@ impl Agent {
         })
     }
 
-    /// What an entry of the timeline changed. With `path`, only that file, and its patch.
+    /// What an entry of the timeline changed. With `path`, only that file, and its patch. A `reader` is a client that
+    /// is no admin: it gets no lines from outside the workspace, from files that usually hold secrets, or with `secrets`.
     #[napi(
-        ts_args_type = "chat: Chat, options: { snapshot?: string; path?: string }",
+        ts_args_type = "chat: Chat, options: { snapshot?: string; path?: string }, reader?: { secrets: string[] }",
         ts_return_type = "Promise<object>"
     )]
-    pub fn timeline_diff<'env>(&self, env: &'env Env, chat: Unknown, options: Unknown) -> Result<Object<'env>> {
+    pub fn timeline_diff<'env>(
+        &self,
+        env: &'env Env,
+        chat: Unknown,
+        options: Unknown,
+        reader: Unknown,
+    ) -> Result<Object<'env>> {
         promise(env, || {
             let (snapshot, path) = Arguments::read(env, &[], &[options], |args| {
                 Ok((args.required("snapshot")?, args.optional("path")?.map(JsText::into_path)))
             })?;
-            self.core.timeline_diff(&read_chat(env, chat)?, snapshot, path)
+            let secrets = Arguments::read(env, &[], &[reader], |args| args.optional::<serde_json::Value>("secrets"))?;
+            let secrets = secrets
+                .map(serde_json::from_value)
+                .transpose()
+                .map_err(|_| ErrorCode::Invalid.error("secrets must be a list of strings"))?;
+            self.core.timeline_diff(&read_chat(env, chat)?, snapshot, path, secrets.map(|secrets| Reader { secrets }))
         })
     }
 

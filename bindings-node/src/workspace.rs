@@ -46,7 +46,7 @@ impl Workspace {
     }
 }
 
-fn redo_options(args: &mut Arguments) -> ws_ckpt::Result<RedoOptions> {
+pub(crate) fn redo_options(args: &mut Arguments) -> ws_ckpt::Result<RedoOptions> {
     let conflicts = args.optional::<String>("conflicts")?.map(|text| text.parse()).transpose()?;
     Ok(RedoOptions {
         preview: args.flag("preview")?,

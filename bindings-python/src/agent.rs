@@ -46,17 +46,26 @@ pub struct Call(agent::Call);
 impl Call {
     /// `result` is JSON text, as Hermes' tools return it. What cannot be read makes it a call that may do anything.
     #[new]
-    #[pyo3(signature = (tool, arguments=None, *, id=None, result=None, has_failed=false))]
+    #[pyo3(signature = (tool, arguments=None, *, id=None, result=None, has_failed=false, directory=None))]
     fn new(
         tool: String,
         arguments: Option<Object<'_>>,
         id: Option<String>,
         result: Option<Object<'_>>,
         has_failed: bool,
+        directory: Option<FsPath>,
     ) -> Self {
         let arguments = arguments.and_then(|data| from_python("arguments", &data).ok()).unwrap_or_default();
         let result = result.and_then(|text| serde_json::from_str(text.extract().ok()?).ok()).unwrap_or_default();
-        Self(agent::Call { tool, id, arguments, result, has_failed, prompt: None })
+        Self(agent::Call {
+            tool,
+            id,
+            arguments,
+            result,
+            has_failed,
+            directory: directory.map(|folder| folder.0),
+            prompt: None,
+        })
     }
 }
 
@@ -142,7 +151,7 @@ impl Agent {
     }
 
     fn close(&self, py: Python<'_>) -> PyResult<()> {
-        self.core.close().into_iter().try_for_each(|closing| wait(py, Duration::MAX, || closing).map(drop))
+        wait(py, Duration::MAX, || self.core.close()).map(drop)
     }
 }
 

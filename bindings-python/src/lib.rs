@@ -5,6 +5,7 @@ mod call;
 mod convert;
 mod history;
 mod results;
+mod turns;
 mod workspace;
 
 #[pyo3::pymodule]
@@ -15,6 +16,8 @@ mod _native {
 
     #[pymodule_export]
     use crate::agent::{Agent, Call, Chat, agent_tools};
+    #[pymodule_export]
+    use crate::turns::{redo_turn, turns, undo_turn};
     #[pymodule_export]
     use crate::workspace::Workspace;
 

@@ -28,6 +28,7 @@ mod workspace;
 
 pub use api::error::{Conflict, Error, ErrorCode, Limit, Result, State, catch_panic};
 pub use api::*;
+pub use chats::Turns;
 pub use config::{Age, Home, Keep, Setting, Settings, parse_size};
 pub use history::{ChatSummary, History, HistoryOptions, HistoryPage, clean_line, user_words};
 pub use path::RelPath;

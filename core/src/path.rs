@@ -8,7 +8,7 @@ use std::path::Path;
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
-/// A path relative to the workspace. It need not be UTF-8.
+/// A path relative to the workspace, or an absolute one in a result that spans folders. It need not be UTF-8.
 ///
 /// `Display` is safe for a terminal or a line-based list: an unusual name is quoted and escaped. In JSON text, a byte
 /// that is not UTF-8 becomes a lone surrogate, as in Python's `os.fsdecode`.
@@ -62,10 +62,10 @@ impl RelPath {
 
     /// The outermost `.git` that this is or lies in.
     pub(crate) fn repository(&self) -> Option<Self> {
-        let mut folder = Self::default();
-        self.names().find_map(|name| {
-            folder = folder.join(name);
-            (name == b".git").then(|| folder.clone())
+        let mut end = 0;
+        self.0.split(|&byte| byte == b'/').find_map(|name| {
+            end += name.len() + 1;
+            (name == b".git").then(|| self.0[..end - 1].into())
         })
     }
 
@@ -84,6 +84,13 @@ impl RelPath {
 impl From<&[u8]> for RelPath {
     fn from(bytes: &[u8]) -> Self {
         Self(bytes.to_vec())
+    }
+}
+
+/// For a result that spans folders, in which a path may be absolute.
+impl From<&Path> for RelPath {
+    fn from(path: &Path) -> Self {
+        path.as_os_str().as_bytes().into()
     }
 }
 

@@ -36,8 +36,21 @@ def home() -> Path:
 
 def directory() -> Path:
     """The agent's own directory, which its `cd` does not move."""
-    found = ask("agent.runtime_cwd", "resolve_agent_cwd") or os.environ.get("TERMINAL_CWD") or Path.cwd()
-    return Path(found).expanduser().absolute()
+    configured = ask("agent.runtime_cwd", "_session_cwd_override") or os.environ.get("TERMINAL_CWD", "").strip()
+    # Hermes falls back on another directory when a turn has removed its own, but that turn is recorded there.
+    if configured and not Path(configured).expanduser().exists():
+        return Path(configured).expanduser().absolute()
+    return Path(ask("agent.runtime_cwd", "resolve_agent_cwd") or configured or Path.cwd()).expanduser().absolute()
+
+
+def shell_directory(task_id: str) -> str | None:
+    """Where the next command will start, once an earlier one has run."""
+    if "tools.terminal_tool" not in sys.modules:
+        return None
+    if hasattr(sys.modules["tools.terminal_tool"], "get_session_cwd"):
+        key = ask("tools.approval", "get_current_session_key", "") or task_id
+        return str(ask("tools.terminal_tool", "get_session_cwd", key) or directory())
+    return getattr(ask("tools.terminal_tool", "get_active_env", task_id), "cwd", None) or str(directory())
 
 
 def backend() -> tuple[bool, str | None]:

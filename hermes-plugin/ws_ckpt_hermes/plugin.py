@@ -75,7 +75,7 @@ class Plugin:
     def pre_tool_call(self, session_id: str = "", **hook: Any) -> dict[str, str] | None:
         if not (turn := self._turn(session_id)):
             return None
-        reason = turn.core.before_tool(turn.chat, _call(hook))
+        reason = turn.core.before_tool(turn.chat, _call(hook, host.shell_directory(hook.get("task_id") or "")))
         _log(turn.core)
         return {"action": "block", "message": reason} if reason else None
 
@@ -151,10 +151,10 @@ class Plugin:
         return turn
 
 
-def _call(hook: dict[str, Any]) -> Call:
+def _call(hook: dict[str, Any], directory: str | None = None) -> Call:
     # Releases that name no turn give a call's id only to its second hook.
     call_id = hook.get("tool_call_id") if "turn_id" in hook else None
-    return Call(hook.get("tool_name", ""), hook.get("args"), id=call_id, result=hook.get("result"))
+    return Call(hook.get("tool_name", ""), hook.get("args"), id=call_id, result=hook.get("result"), directory=directory)
 
 
 def _log(core: Agent) -> None:

@@ -7,7 +7,8 @@ const settings = shared<{ configured?: PluginApi["pluginConfig"]; applied?: obje
 
 /** The latest registration has the latest configuration, whichever copy of the plugin is called afterwards. */
 export function useSettings(api: PluginApi): void {
-  settings.configured = { autoCheckpoint: api.pluginConfig?.autoCheckpoint, workspace: api.pluginConfig?.workspace };
+  const { autoCheckpoint, followAgent, workspace } = api.pluginConfig ?? {};
+  settings.configured = { autoCheckpoint, followAgent, workspace };
 }
 
 export function agent(api: PluginApi): Agent {

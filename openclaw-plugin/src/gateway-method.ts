@@ -6,13 +6,13 @@ export function registerMethod(
   api: PluginApi,
   name: string,
   scope: Scope,
-  method: (params: Record<string, unknown>) => Promise<unknown>,
+  method: (params: Record<string, unknown>, scopes: string[]) => Promise<unknown>,
 ): void {
   api.registerGatewayMethod(
     name,
-    async ({ params, respond }) => {
+    async ({ params, respond, client }) => {
       try {
-        respond(true, await method(params ?? {}));
+        respond(true, await method(params ?? {}, client?.connect?.scopes ?? []));
       } catch (error) {
         const { message, code = "internal" } = error as Error & { code?: string };
         respond(false, undefined, { code: code === "invalid" ? "invalid_request" : code, message, details: { code } });

@@ -37,7 +37,7 @@ export interface HostConfig {
   models?: {
     providers?: Record<string, { models?: { id: string; contextWindow?: number; contextTokens?: number }[] }>;
   };
-  gateway?: { port?: number; tls?: { enabled?: boolean } };
+  gateway?: { port?: number; tls?: { enabled?: boolean }; auth?: { token?: unknown; password?: unknown } };
   plugins?: {
     entries?: Record<
       string,

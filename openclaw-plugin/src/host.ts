@@ -104,12 +104,13 @@ export type Scope = "operator.read" | "operator.admin";
 
 export interface GatewayRequest {
   params: Record<string, unknown>;
+  client?: { connect?: { scopes?: string[] } } | null;
   respond(ok: boolean, payload?: unknown, error?: { code: string; message: string; details?: unknown }): void;
 }
 
 export interface PluginApi {
   config: HostConfig;
-  pluginConfig?: { autoCheckpoint?: boolean; workspace?: string; messageRewrite?: { errorMessage?: boolean } };
+  pluginConfig?: { autoCheckpoint?: boolean; followAgent?: boolean; workspace?: string; messageRewrite?: { errorMessage?: boolean } };
   registrationMode?: string;
   logger: Record<"info" | "warn", (text: string) => void>;
   runtime: {

@@ -26,6 +26,13 @@ export function timelineAddress({ gateway }: HostConfig): string {
   return `${gateway?.tls?.enabled ? "https" : "http"}://127.0.0.1:${port}${ROOT}/`;
 }
 
+/** Whoever learns one of these is an admin. */
+function gatewaySecrets({ gateway }: HostConfig): string[] {
+  const { OPENCLAW_GATEWAY_TOKEN, OPENCLAW_GATEWAY_PASSWORD } = process.env;
+  const secrets = [gateway?.auth?.token, gateway?.auth?.password, OPENCLAW_GATEWAY_TOKEN, OPENCLAW_GATEWAY_PASSWORD];
+  return secrets.filter((secret) => typeof secret === "string");
+}
+
 /** Callers name a chat, never a folder, so they reach no workspace but an agent's own. */
 function namedChat(api: PluginApi, sessionKey: unknown): Chat {
   if (typeof sessionKey !== "string" || !sessionKey) {
@@ -45,9 +52,10 @@ export function registerTimeline(api: PluginApi): void {
     const elsewhere = (lastWorkspace(chat.session) ?? chat.workspace) !== chat.workspace;
     return { ...(await withAgent(api, (core) => core.timeline(chat, options))), elsewhere };
   });
-  registerMethod(api, "ws-ckpt.diff", "operator.read", ({ sessionKey, ...options }) =>
-    withAgent(api, (core) => core.timelineDiff(namedChat(api, sessionKey), options)),
-  );
+  registerMethod(api, "ws-ckpt.diff", "operator.read", ({ sessionKey, ...options }, scopes) => {
+    const reader = scopes.includes("operator.admin") ? undefined : { secrets: gatewaySecrets(currentConfig(api)) };
+    return withAgent(api, (core) => core.timelineDiff(namedChat(api, sessionKey), options, reader));
+  });
   registerMethod(api, "ws-ckpt.restore", "operator.admin", ({ sessionKey, ...options }) =>
     withAgent(api, (core) => core.timelineRestore(guarded(api, namedChat(api, sessionKey)), options)),
   );

@@ -1,7 +1,7 @@
 """Undo for AI agents' workspaces, and their whole chat history."""
 
 from ._error import Error
-from ._native import History, Workspace, __version__
+from ._native import History, Workspace, __version__, redo_turn, turns, undo_turn
 
 # `typing` and `dataclasses` take longer to import than a checkpoint takes, and the command needs neither.
 TYPE_CHECKING = False
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         Skipped,
         Snapshot,
         Status,
+        TurnInfo,
         Verified,
         Version,
     )
@@ -41,8 +42,12 @@ __all__ = [
     "Skipped",
     "Snapshot",
     "Status",
+    "TurnInfo",
     "Verified",
     "Version",
     "Workspace",
     "__version__",
+    "redo_turn",
+    "turns",
+    "undo_turn",
 ]

@@ -4,7 +4,7 @@ from typing import Any, Literal, TypeAlias, final
 
 from typing_extensions import Self
 
-from ._results import Change, PathInfo, Removal, Restore, Snapshot, Status, Verified, Version
+from ._results import Change, PathInfo, Removal, Restore, Snapshot, Status, TurnInfo, Verified, Version
 
 _Path: TypeAlias = str | bytes | PathLike[str] | PathLike[bytes]
 _Conflicts: TypeAlias = Literal["fail", "keep", "overwrite"]
@@ -12,6 +12,18 @@ _Conflicts: TypeAlias = Literal["fail", "keep", "overwrite"]
 __version__: str
 
 def run_cli(args: Sequence[str]) -> int: ...
+def turns(*, workspace: _Path | None = None, limit: int | None = None, since: str | None = None) -> list[TurnInfo]: ...
+def undo_turn(
+    turn: str,
+    *,
+    paths: _Path | Iterable[_Path] | None = None,
+    preview: bool = False,
+    conflicts: _Conflicts = "fail",
+    expect: str | None = None,
+) -> Restore: ...
+def redo_turn(
+    turn: str, *, preview: bool = False, conflicts: _Conflicts = "fail", expect: str | None = None
+) -> Restore: ...
 
 @final
 class Workspace:
@@ -105,6 +117,7 @@ class Call:
         id: str | None = None,
         result: object = None,
         has_failed: bool = False,
+        directory: _Path | None = None,
     ) -> Self: ...
 
 @final

@@ -10,27 +10,7 @@ class Skipped:
     """A path that a snapshot left out, or that a restore left alone."""
 
     path: str
-    reason: Literal[
-        "ignored",
-        "cache",
-        "special",
-        "unreadable",
-        "too_large",
-        "too_deep",
-        "open_in_host",
-        "database_in_use",
-        "changed",
-        "occupied",
-        "mounted",
-        "in_use",
-        "derived",
-        "moved",
-        "remote",
-        "ref_format",
-        "new_work",
-        "internal",
-        "git",
-    ]
+    reason: Literal["ignored", "cache", "special", "unreadable", "too_large", "too_deep", "open_in_host", "database_in_use", "changed", "occupied", "mounted", "in_use", "derived", "moved", "remote", "ref_format", "new_work", "internal", "git"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,30 +84,7 @@ class PathInfo:
     """In bytes, for a file or a link."""
     mode: int | None
     """The permission bits."""
-    reason: (
-        Literal[
-            "ignored",
-            "cache",
-            "special",
-            "unreadable",
-            "too_large",
-            "too_deep",
-            "open_in_host",
-            "database_in_use",
-            "changed",
-            "occupied",
-            "mounted",
-            "in_use",
-            "derived",
-            "moved",
-            "remote",
-            "ref_format",
-            "new_work",
-            "internal",
-            "git",
-        ]
-        | None
-    )
+    reason: Literal["ignored", "cache", "special", "unreadable", "too_large", "too_deep", "open_in_host", "database_in_use", "changed", "occupied", "mounted", "in_use", "derived", "moved", "remote", "ref_format", "new_work", "internal", "git"] | None
     """Why it was left out, if it was."""
 
 
@@ -184,6 +141,38 @@ class Verified:
     bytes: int
 
 
+@dataclass(frozen=True, slots=True)
+class TurnInfo:
+    """An agent's turn that ran something which may write. Its paths are absolute."""
+
+    id: str
+    """Names the turn in all its folders."""
+    chat: str
+    """The host's key for its chat."""
+    turn: int
+    """Its number in that chat, as in `turn:N`."""
+    began_at: datetime
+    by_host: bool
+    """The host started it, as for a heartbeat or a schedule."""
+    message: str | None
+    message_id: str | None
+    ran: list[str]
+    """Short labels of its first steps that may write."""
+    workspace: str
+    """The chat's own workspace."""
+    folders: list[str]
+    """The workspaces in which it has snapshots. `/` stands for the loose paths."""
+    snapshot: str | None
+    """Its latest snapshot in the workspace that was asked about, or else in the chat's own."""
+    changed: list[str]
+    """Without caches and logs."""
+    uncertain: list[str]
+    """The ids of the snapshots that may be its work too."""
+    unsaved: list[str]
+    """What its steps named that could not be saved."""
+    undone: bool
+
+
 # The fields whose JSON has to be turned into another type.
 NESTED: list[tuple[type, str, type]] = [
     (Snapshot, "created_at", datetime),
@@ -196,4 +185,5 @@ NESTED: list[tuple[type, str, type]] = [
     (Status, "skipped", Skipped),
     (Status, "interrupted_restore", InterruptedRestore),
     (Status, "settings", Settings),
+    (TurnInfo, "began_at", datetime),
 ]

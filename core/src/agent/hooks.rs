@@ -10,9 +10,9 @@ use super::{Agent, Who, check_local};
 use crate::api::chat::{Call, Chat, Level, Prompt};
 use crate::api::error::{Error, ErrorCode, Result};
 use crate::chats::Ledger;
-use crate::hosts::settings::{Source, Switches};
+use crate::hosts::settings::Source;
 use crate::sys::Pending;
-use crate::turns::{Event, Message, Progress, Starter};
+use crate::turns::{Event, Message, Progress, Scope, Starter};
 use crate::workspace::Workspace;
 
 /// Some calls never report their end.
@@ -20,6 +20,9 @@ const MAX_OPEN_CALLS: usize = 256;
 const POLL: Duration = Duration::from_millis(50);
 const RETRY: &str =
     "ws-ckpt is still saving the workspace, so this call was not run and nothing was changed. Retry the same call.";
+
+const ASK_FIRST: &str = "It could not be undone. Do not work around this. Tell the user what would be lost, and end your \
+                         turn. If they still want it, the same call will run after their next message.";
 
 /// Holds a tool call back until the workspace is saved.
 #[must_use]
@@ -29,19 +32,23 @@ pub struct Gate {
 }
 
 impl Gate {
-    /// Gives `None` once the tool may run, or else the reason to block it: `limit` has passed, `keep_waiting` said no,
-    /// or another process holds the store. The snapshot goes on, for the call's next try.
+    /// Gives `None` once the tool may run, or else the reason to block it: it would destroy what cannot be saved,
+    /// `limit` has passed, `keep_waiting` said no, or another process holds a store. A snapshot that has begun goes on,
+    /// for the call's next try.
     pub fn wait(mut self, limit: Duration, mut keep_waiting: impl FnMut() -> bool) -> Option<String> {
         let start = Instant::now();
-        loop {
+        let reason = loop {
             match self.saved.wait_for(limit.saturating_sub(start.elapsed()).min(POLL)) {
                 Some(Ok(())) => return None,
+                Some(Err(loss @ Error::WouldBeLost { .. })) => {
+                    break format!("ws-ckpt did not run this call, because {loss}. {ASK_FIRST}");
+                }
                 None if start.elapsed() < limit && keep_waiting() => {}
-                _ => break,
+                _ => break RETRY.to_owned(),
             }
-        }
+        };
         self.give_up.into_iter().for_each(|give_up| give_up());
-        Some(RETRY.to_owned())
+        Some(reason)
     }
 }
 
@@ -119,16 +126,22 @@ impl Agent {
         let who = self.who(chat);
         let (reading, entered) =
             (Reading::of(self.0.host, &who, call), entering(&who, self.message(&who, call.prompt.as_ref())));
-        if !reading.may_write() {
-            let (agent, step) = (self.clone(), reading.step(&who, None));
+        let follows = self.switches(chat).is_ok_and(|switches| switches.follows(chat));
+        if !reading.may_write(follows) {
+            let (agent, asker, runs_ws_ckpt) = (self.clone(), who.clone(), reading.runs_ws_ckpt);
             let saved = self.hook(who, move |ledger| {
-                entered.into_iter().chain([Event::StepBegan(step)]).try_for_each(|event| ledger.apply(event))?;
+                entered
+                    .into_iter()
+                    .chain([Event::StepBegan(reading.step(&asker))])
+                    .try_for_each(|event| ledger.apply(event))?;
+                if reading.may_change_shell() {
+                    agent.targets(ledger, &asker, &reading)?;
+                }
                 agent.tell_restores(ledger)
             });
-            return Gate { saved: if reading.runs_ws_ckpt { saved } else { Pending::ready(Ok(())) }, give_up: None };
+            return Gate { saved: if runs_ws_ckpt { saved } else { Pending::ready(Ok(())) }, give_up: None };
         }
-        let unwatched =
-            Vec::from_iter(entered.clone().into_iter().chain([Event::StepUnwatched(reading.step(&who, None))]));
+        let unwatched = Vec::from_iter(entered.clone().into_iter().chain([Event::StepUnwatched(reading.step(&who))]));
         let workspace = match self.route(&who) {
             Route::On(workspace) => workspace,
             route => {
@@ -143,29 +156,27 @@ impl Agent {
         drop(memory);
 
         let is_given_up = Arc::new(AtomicBool::new(false));
-        let (agent, flag, chat, call) = (self.clone(), is_given_up.clone(), chat.clone(), call.clone());
+        let withdrawn = Event::StepWithdrawn { subagent: who.subagent.clone(), call: reading.call.clone() };
+        let (agent, flag, asker, place) = (self.clone(), is_given_up.clone(), who.clone(), workspace.clone());
         let give_up = move || {
             flag.store(true, SeqCst);
             // The step may have begun just now.
-            drop(agent.after_tool(&chat, &call));
+            drop(agent.record(Route::On(place), asker, withdrawn, |_| Ok(())));
         };
-        let (agent, teller, owner) = (self.clone(), self.clone(), who.clone());
-        let begin = move |ledger: &mut Ledger| {
-            entered.into_iter().try_for_each(|event| ledger.apply(event))?;
-            let looked = teller.tell_restores(ledger).and_then(|()| ledger.look());
-            if !is_given_up.load(SeqCst) {
-                let step = reading.step(&owner, Some(&ledger.session.place.root));
-                ledger.apply(if looked.is_ok() { Event::StepBegan(step) } else { Event::StepUnwatched(step) })?;
+        let agent = self.clone();
+        let saved = self.queue(&workspace, who, move |workspace, who| {
+            let (beginner, asker) = (agent.clone(), who.clone());
+            let begin = move |ledger: &mut Ledger| {
+                entered.into_iter().try_for_each(|event| ledger.apply(event))?;
+                let told = beginner.tell_restores(ledger);
+                beginner.begin_step(ledger, &asker, &reading, follows, || is_given_up.load(SeqCst)).and(told)
+            };
+            match agent.visit_to_save(workspace, who, begin) {
+                Err(error) if error.code() == ErrorCode::Busy => return Err(error),
+                Err(_) => agent.postpone(who, &unwatched),
+                Ok(_) => {}
             }
-            looked
-        };
-        let saved = workspace.enqueue(move |workspace| match agent.visit_to_save(workspace, &who, begin) {
-            Err(error) if error.code() == ErrorCode::Busy => Err(error),
-            Err(_) => {
-                agent.postpone(&who, &unwatched);
-                Ok(())
-            }
-            Ok(_) => Ok(()),
+            Ok(())
         });
         Gate { saved, give_up: Some(Box::new(give_up)) }
     }
@@ -178,8 +189,10 @@ impl Agent {
         let calls = &mut memory.chat(&chat.session).calls;
         let began_in = calls.iter().rposition(|open| open.0 == reading.call).map(|at| calls.remove(at).1);
         drop(memory);
-        let workspace = match began_in.map_or_else(|| self.route(&who), |folder| self.route_to(&folder, false)) {
-            Route::On(workspace) if reading.may_write() || reading.runs_ws_ckpt => workspace,
+        let workspace = match began_in
+            .map_or_else(|| self.route(&who), |root| self.store(&root).map_or_else(Route::Broken, Route::On))
+        {
+            Route::On(workspace) if reading.may_write(true) || reading.runs_ws_ckpt => workspace,
             _ => return Pending::ready(Ok(())),
         };
         let (subagent, call, has_host_id) = (who.subagent.clone(), reading.call.clone(), reading.has_host_id);
@@ -198,18 +211,22 @@ impl Agent {
             let Some(at) = ledger
                 .state
                 .running_step(owner.subagent.as_ref(), &reading.call, has_host_id)
-                .filter(|_| reading.may_write())
+                .filter(|_| reading.may_write(true))
             else {
                 return Ok(());
             };
-            let root = &ledger.session.place.root;
-            let job = reading.job(ledger.state.activity.steps[at].last_pid, root, ledger.now());
-            ledger.apply(ended(reading.written(&owner, root), job))?;
+            let (root, step) = (&ledger.session.place.root, &ledger.state.activity.steps[at]);
+            let folders = step.folders.iter().map(Path::new).chain([root.as_path(), &owner.chat.workspace]);
+            let folders = Vec::from_iter(folders.filter(|folder| folder.parent().is_some()));
+            let job = reading.job(step.last_pid, &folders, ledger.now());
+            // Among loose paths, one that was not looked at before the step would seem to be its new file.
+            let is_narrowed = step.scope == Scope::Anything && !ledger.session.place.is_loose();
+            ledger.apply(ended(reading.written(&owner, root).filter(|_| is_narrowed), job))?;
             ledger.look()
         };
-        workspace.enqueue(move |workspace| {
-            if agent.visit_to_save(workspace, &who, end).is_err() {
-                agent.postpone(&who, &overdue);
+        self.queue(&workspace, who, move |workspace, who| {
+            if agent.visit_to_save(workspace, who, end).is_err() {
+                agent.postpone(who, &overdue);
             }
             Ok(())
         })
@@ -220,11 +237,11 @@ impl Agent {
     pub fn tool_reported(&self, chat: &Chat, call: &Call) -> Pending<()> {
         let who = self.who(chat);
         let reading = Reading::of(self.0.host, &who, call);
-        if !reading.may_write() || who.subagent.is_some() {
+        if !reading.may_write(false) || who.subagent.is_some() {
             return Pending::ready(Ok(()));
         }
         let event =
-            Event::StepReported { step: reading.step(&who, None), run: chat.run.clone(), has_failed: call.has_failed };
+            Event::StepReported { step: reading.step(&who), run: chat.run.clone(), has_failed: call.has_failed };
         self.hook(who, |ledger| ledger.apply(event))
     }
 
@@ -246,7 +263,10 @@ impl Agent {
             let (state, still_open) = (&ledger.state, open_turns(ledger));
             ended.retain(|serial| {
                 !still_open.contains(serial)
-                    && state.records.get(&state.turn_id(*serial)).is_none_or(|record| record.parts.is_empty())
+                    && state
+                        .records
+                        .get(&state.turn_id(*serial))
+                        .is_none_or(|record| record.parts.is_empty() && record.trail.folders.is_empty())
             });
             for number in ended.iter().map(|serial| serial.saturating_sub(state.chat.earlier)) {
                 agent.memory().say(Level::Info, &format!("Turn {number} snapshot skipped: no tool changed a file"));
@@ -255,7 +275,7 @@ impl Agent {
         })
     }
 
-    /// Saves what is due before one of our own tools runs. It runs on the workspace's thread.
+    /// Saves what is due before one of our own tools runs.
     pub(crate) fn prepare_own_tool(&self, workspace: &Workspace, who: &Who) {
         let (agent, entered) = (self.clone(), entering(who, None));
         let _ = self.visit_to_save(workspace, who, move |ledger| {
@@ -294,17 +314,14 @@ impl Agent {
 
     fn route(&self, who: &Who) -> Route {
         match self.switches(&who.chat) {
-            Ok(Switches { auto_checkpoint: (false, _), workspace }) => {
-                Route::Off(self.workspace(&workspace.0, false).ok())
+            Ok(switches) if !switches.auto_checkpoint.0 => {
+                Route::Off(self.own_workspace(&who.chat, &switches, false).ok())
             }
-            Ok(Switches { workspace: (folder, source), .. }) => check_local(&who.chat)
-                .map_or_else(Route::Broken, |()| self.route_to(&folder, source != Source::Default)),
+            Ok(switches) => check_local(&who.chat)
+                .and_then(|()| self.own_workspace(&who.chat, &switches, switches.workspace.1 != Source::Default))
+                .map_or_else(Route::Broken, Route::On),
             Err(error) => Route::Broken(error),
         }
-    }
-
-    fn route_to(&self, folder: &Path, create: bool) -> Route {
-        self.workspace(folder, create).map_or_else(Route::Broken, Route::On)
     }
 
     /// Queues `job`, if automatic snapshots are on.
@@ -349,13 +366,13 @@ impl Agent {
         };
         let (agent, due) = (self.clone(), events.clone());
         let apply = |ledger: &mut Ledger| due.into_iter().try_for_each(|event| ledger.apply(event));
-        workspace.enqueue(move |workspace| {
+        self.queue(&workspace, who, move |workspace, who| {
             let is_recorded = match is_on {
-                true => agent.visit_to_save(workspace, &who, |ledger| apply(ledger).and_then(|()| job(ledger))).is_ok(),
-                false => agent.visit(workspace, &who, false, apply).is_ok(),
+                true => agent.visit_to_save(workspace, who, |ledger| apply(ledger).and_then(|()| job(ledger))).is_ok(),
+                false => agent.visit(workspace, who, false, apply).is_ok(),
             };
             if !is_recorded {
-                agent.postpone(&who, &events);
+                agent.postpone(who, &events);
             }
             Ok(())
         })

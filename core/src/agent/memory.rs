@@ -1,14 +1,15 @@
 //! What this process remembers. It is only a cache: a fresh process takes up any chat from the store and its mailbox.
 
 use std::collections::{HashMap, VecDeque};
-use std::path::PathBuf;
-use std::time::Instant;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use crate::api::chat::{Level, LogLine};
 use crate::turns::{CallId, Message};
 
 const MAX_CHATS: usize = 2_000;
 const MAX_LOG_LINES: usize = 1_000;
+const MEASURE_AGAIN: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
 pub(super) struct Memory {
@@ -16,6 +17,8 @@ pub(super) struct Memory {
     pub log: VecDeque<LogLine>,
     /// Why a workspace's last automatic snapshot failed, for when its store could not be told.
     pub trouble: HashMap<PathBuf, String>,
+    /// When each folder was found too large, as a workspace or as a loose path.
+    too_large: HashMap<(PathBuf, bool), Instant>,
 }
 
 #[derive(Default)]
@@ -51,6 +54,15 @@ impl Memory {
             self.chats.entry(session.to_owned()).or_insert_with(|| (Instant::now(), ChatMemory::default()));
         *used = Instant::now();
         chat
+    }
+
+    pub fn is_too_large(&self, folder: &Path, as_workspace: bool) -> bool {
+        self.too_large.get(&(folder.to_owned(), as_workspace)).is_some_and(|found| found.elapsed() < MEASURE_AGAIN)
+    }
+
+    pub fn note_too_large(&mut self, folder: &Path, as_workspace: bool) {
+        self.too_large.retain(|_, found| found.elapsed() < MEASURE_AGAIN);
+        self.too_large.insert((folder.to_owned(), as_workspace), Instant::now());
     }
 
     pub fn say(&mut self, level: Level, text: &str) {

@@ -7,10 +7,28 @@ use super::{Agent, Who};
 use crate::api::Change;
 use crate::api::chat::Chat;
 use crate::api::error::{Error, Result};
-use crate::chats::Ledger;
+use crate::chats::{Ledger, Running, is_joint_restore_of, restorer, section};
+use crate::path::RelPath;
 use crate::sys::Pending;
 use crate::tools::summarize_changes;
 use crate::tree::{Forest, Selection, differences};
+
+const RESTORED: &str = "were restored to earlier versions from outside this chat. What you remember of them may be out \
+                        of date, so read them again before you rely on it.";
+
+/// What a chat is told of a restore across folders that a crash has stopped.
+pub(crate) fn interrupted(stopped: &Running) -> String {
+    let (what, target) = match &stopped.turn {
+        Some((_, number)) => (format!("The undo of turn {number}"), format!("turn:{number}")),
+        None if stopped.is_redo => {
+            return "A redo stopped between two folders. Call ws-ckpt-rollback with redo to finish it.".into();
+        }
+        None => ("A rollback".to_owned(), "session_start".to_owned()),
+    };
+    format!(
+        "{what} stopped between two folders. Call ws-ckpt-rollback with {target} to finish it, or with redo to take it back."
+    )
+}
 
 impl Agent {
     /// What the model must be told. It is given out once.
@@ -22,7 +40,7 @@ impl Agent {
     /// Looks for restores that the chat has not heard of, as `begin_turn` does, but begins no turn.
     pub fn catch_up(&self, chat: &Chat) -> Pending<()> {
         let (agent, who) = (self.clone(), self.who(chat));
-        match self.switches(chat).and_then(|switches| self.workspace(&switches.workspace.0, false)) {
+        match self.switches(chat).and_then(|switches| self.own_workspace(chat, &switches, false)) {
             Ok(workspace) => workspace.enqueue(move |workspace| {
                 agent
                     .clone()
@@ -34,7 +52,10 @@ impl Agent {
     }
 
     pub(crate) fn tell_restores(&self, ledger: &mut Ledger) -> Result<()> {
-        let restores = ledger.take_unseen_restores()?;
+        let (key, mut restores) = (ledger.chat_key().to_owned(), ledger.take_unseen_restores()?);
+        restores.retain(|safety| !is_joint_restore_of(safety, &key));
+        // The store of loose paths is shared by chats that have nothing to do with each other.
+        restores.retain(|safety| !ledger.session.place.is_loose() || restorer(safety).is_none_or(|chat| chat == key));
         let (forest, mut changes) = (Forest::dry(&ledger.session.catalog.store), Vec::new());
         for safety in restores.iter().rev() {
             // The store drops a result that can no longer be redone, and the notice then names fewer files.
@@ -45,23 +66,34 @@ impl Agent {
                 .map(|restore| differences(&forest, Some(safety.tree), restore.result, &Selection::All));
             changes.extend(result.and_then(Result::ok).unwrap_or_default().into_iter().map(Change::from));
         }
-        if changes.is_empty() {
-            return Ok(());
-        }
         let changes = changes
             .into_iter()
             .unique_by(|change| change.path.clone())
             .sorted_by(|a, b| a.path.cmp(&b.path))
             .collect_vec();
-        let mut notice =
-            "[ws-ckpt] Files in the workspace were restored to earlier versions from outside this chat. What you \
-                          remember of them may be out of date, so read them again before you rely on it."
-                .to_owned();
-        // A chat that has written no file may not be allowed to see their names.
-        if !ledger.own_records()?.is_empty() {
-            notice += &format!(" The restore made these changes:\n{}", summarize_changes(&changes));
+        let mut notices = Vec::new();
+        if !changes.is_empty() {
+            let (folder, changes) = section(&ledger.session.place.root, &changes);
+            let is_own = ledger.setting.origin.is_none() && !ledger.session.place.is_loose();
+            let place = if is_own { "the workspace".to_owned() } else { RelPath::from(folder.as_path()).to_string() };
+            // A chat that has written no file may not be allowed to see their names.
+            notices.push(match ledger.own_records()?.is_empty() {
+                true => format!("Files in the workspace {RESTORED}"),
+                false => format!(
+                    "Files in {place} {RESTORED} The restore made these changes:\n{}",
+                    summarize_changes(&changes)
+                ),
+            });
         }
-        self.0.mailboxes.update(&ledger.state.key, |mailbox| mailbox.notices.push(notice.clone()));
+        let news = ledger.take_news()?;
+        notices.extend(
+            (!news.restored.is_empty())
+                .then(|| format!("Files {RESTORED} They include:\n{}", news.restored.join("\n"))),
+        );
+        notices.extend(news.running.map(|stopped| format!("{} Tell the user.", interrupted(&stopped))));
+        for notice in notices {
+            self.0.mailboxes.update(&key, |mailbox| mailbox.notices.push(format!("[ws-ckpt] {notice}")));
+        }
         Ok(())
     }
 

@@ -2,19 +2,22 @@
 
 use std::collections::HashSet;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::{Agent, Chat, WipeGuard};
+use super::{Agent, Chat, Reader, WipeGuard};
 use crate::api::error::{Error, ErrorCode, Result, some_of};
-use crate::api::{Change, ChangeKind, Counts, DiffOptions, Reason, Restore, RollbackOptions, UndoOptions};
-use crate::chats::{Ledger, Turn};
+use crate::api::{Change, ChangeKind, Counts, DiffOptions, Reason, RedoOptions, Restore, RollbackOptions};
+use crate::chats::{Basis, Folders, Ledger, Restores, WholeTurn, shown_path, turn_id};
 use crate::path::{RelPath, serialize_path};
 use crate::sys::Pending;
+use crate::turns::TurnRecord;
 use crate::workspace::{Entry, Kind, compare};
 
+/// What stands in the place of a patch that the client may not see.
+const HIDDEN: &str = "The lines of this file are shown only to an admin.\n";
 /// How many changes come with an entry, and how many with anything else.
 const GLIMPSE: usize = 8;
 const MOST_CHANGES: usize = 1_000;
@@ -35,7 +38,7 @@ pub struct Timeline {
 #[serde(rename_all = "camelCase")]
 pub struct TimelineEntry {
     pub kind: TimelineKind,
-    /// For a turn, its last snapshot.
+    /// For a turn, its last snapshot in the workspace, or its own id if it has none there.
     pub snapshot: String,
     /// Milliseconds since 1970, as in the host's transcripts.
     pub at: i64,
@@ -45,6 +48,8 @@ pub struct TimelineEntry {
     pub undone: bool,
     #[serde(flatten)]
     pub changes: ChangeList,
+    #[serde(skip)]
+    serial: Option<u64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -99,21 +104,35 @@ impl Agent {
     /// The entries of the chat's workspace whose time, in milliseconds, is in `span`.
     pub fn timeline(&self, chat: &Chat, span: Range<i64>) -> Result<Pending<Timeline>> {
         let workspace = self.switches(chat)?.workspace.0;
-        self.on_store(chat, move |ledger| {
-            Ok(Timeline { workspace, entries: ledger.map_or(Ok(Vec::new()), |ledger| entries(ledger, &span))? })
+        self.on_store(chat, move |folders| {
+            Ok(Timeline { workspace, entries: folders.map_or(Ok(Vec::new()), |folders| all_entries(folders, span))? })
         })
     }
 
-    /// What an entry changed. With `path`, only that file, and its patch.
-    pub fn timeline_diff(&self, chat: &Chat, snapshot: String, path: Option<PathBuf>) -> Result<Pending<ChangeList>> {
-        self.on_store(chat, move |ledger| {
-            let ledger = ledger.ok_or_else(no_snapshots)?;
-            let entry = ledger.session.catalog.resolve(&snapshot)?;
-            let mut parts =
-                turn_ending_in(ledger, &entry)?.map_or(Ok(vec![entry]), |turn| turn.parts(ledger.session.catalog))?;
-            // The first snapshot changed nothing, and its patches would show every file to a mere reader.
-            parts.retain(|part| part.base.is_some());
-            path.map_or_else(|| changes(ledger, &parts, MOST_CHANGES), |path| patches(ledger, &parts, &path))
+    /// What an entry changed. With `path`, only that file, and its patch if `reader` may see it. An admin is no reader.
+    pub fn timeline_diff(
+        &self,
+        chat: &Chat,
+        snapshot: String,
+        path: Option<PathBuf>,
+        reader: Option<Reader>,
+    ) -> Result<Pending<ChangeList>> {
+        self.on_store(chat, move |folders| {
+            let folders = folders.ok_or_else(no_snapshots)?;
+            let mut changes = match find_turn(folders, &snapshot, Basis::AsDone)? {
+                Some(turn) => turn_changes(folders, &turn, path)?,
+                None => {
+                    let base = folders.base.clone();
+                    folders.at_home(move |ledger| {
+                        changes_in(ledger, vec![ledger.session.catalog.resolve(&snapshot)?], base, path)
+                    })?
+                }
+            };
+            for change in changes.iter_mut().filter(|change| change.patch.is_some()) {
+                let is_hidden = reader.as_ref().is_some_and(|reader| !reader.may_see(change));
+                change.patch = if is_hidden { Some(HIDDEN.to_owned()) } else { change.readable_patch() };
+            }
+            Ok(listed(changes, MOST_CHANGES))
         })
     }
 
@@ -123,24 +142,24 @@ impl Agent {
         target: TimelineTarget,
         preview: bool,
     ) -> Result<Pending<TimelineRestore>> {
-        let guarded = chat.clone();
-        self.on_store(chat, move |ledger| {
-            let ledger = ledger.ok_or_else(no_snapshots)?;
-            let guard = WipeGuard::new(&guarded, &ledger.session.place.root);
-            if !preview && ledger.has_running_step(|_, _| true) {
+        let chat = chat.clone();
+        self.on_store(&chat.clone(), move |folders| {
+            let (folders, guard) = (folders.ok_or_else(no_snapshots)?, WipeGuard::new(&chat));
+            if !preview && folders.at_home(|ledger| Ok(ledger.has_running_step(|_, _| true)))? {
                 let cause = "nothing was restored: an agent is running a tool in this workspace; try again afterwards";
                 return Err(ErrorCode::Busy.error(cause));
             }
-            let restore = match restore(ledger, &target, preview) {
+            let restore = match restore(folders, target, preview) {
+                Ok((restores, warning)) => {
+                    (!preview).then(|| guard.after(&restores)).transpose()?;
+                    TimelineRestore { warning, ..describe(restores.flatten(folders.base.as_deref())) }
+                }
                 Err(error) if preview && error.code() == ErrorCode::Conflict => {
                     TimelineRestore { conflict: Some(error.message()), ..TimelineRestore::default() }
                 }
-                outcome => outcome?,
+                Err(error) => return Err(error),
             };
-            if !preview {
-                guard.after_restore()?;
-            }
-            Ok(TimelineRestore { workspace: ledger.session.place.root.clone(), ..restore })
+            Ok(TimelineRestore { workspace: folders.home.path().to_owned(), ..restore })
         })
     }
 
@@ -148,12 +167,13 @@ impl Agent {
     fn on_store<T: Send + 'static>(
         &self,
         chat: &Chat,
-        job: impl FnOnce(Option<&mut Ledger>) -> Result<T> + Clone + Send + 'static,
+        job: impl FnOnce(Option<&Folders>) -> Result<T> + Send + 'static,
     ) -> Result<Pending<T>> {
-        let (agent, who, with_store) = (self.clone(), self.who(chat), job.clone());
-        Ok(match self.workspace(&self.switches(chat)?.workspace.0, false) {
-            Ok(workspace) => workspace.enqueue(move |workspace| {
-                agent.visit(workspace, &who, false, |ledger| with_store(Some(ledger)))?.unwrap_or_else(|| job(None))
+        let (agent, who) = (self.clone(), self.who(chat));
+        Ok(match self.own_workspace(chat, &self.switches(chat)?, false) {
+            Ok(workspace) => self.queue_across(&workspace.clone(), move || {
+                let has_store = agent.visit(&workspace, &who, false, |_| Ok(()))?.transpose()?.is_some();
+                job(has_store.then(|| agent.folders(&workspace, &who)).as_ref())
             }),
             Err(error) if matches!(error.code(), ErrorCode::NotFound | ErrorCode::Refused) => Pending::ready(job(None)),
             Err(error) => return Err(error),
@@ -165,7 +185,45 @@ fn no_snapshots() -> Error {
     ErrorCode::NotFound.error("this workspace has no snapshots")
 }
 
-fn entries(ledger: &mut Ledger, span: &Range<i64>) -> Result<Vec<TimelineEntry>> {
+/// The workspace's own entries, with the chat's turns that reached other folders made whole.
+fn all_entries(folders: &Folders, span: Range<i64>) -> Result<Vec<TimelineEntry>> {
+    let (own_span, base) = (span.clone(), folders.base.clone());
+    let (mut entries, records) =
+        folders.at_home(move |ledger| Ok((entries(ledger, &own_span, base)?, ledger.records()?)))?;
+    for record in
+        records.iter().filter(|record| !record.trail.folders.is_empty() && record.began.as_millisecond() < span.end)
+    {
+        let (serial, own) = (record.serial, entries.iter().position(|entry| entry.serial == Some(record.serial)));
+        if own.is_none() && !(record.parts.is_empty() && span.contains(&record.began.as_millisecond())) {
+            continue;
+        }
+        let Some(turn) = folders.whole_turn(Basis::AsDone, move |ledger| ledger.turn(serial))? else { continue };
+        let (changes, undone) =
+            (listed(turn_changes(folders, &turn, None)?, GLIMPSE), turn.standing().next().is_none());
+        match own {
+            Some(at) => (entries[at].changes, entries[at].undone) = (changes, undone),
+            None => {
+                let (at, message, message_id) =
+                    (record.began.as_millisecond(), record.message.clone(), record.message_id.clone());
+                let entry = TimelineEntry {
+                    kind: TimelineKind::Turn,
+                    snapshot: turn.id(),
+                    at,
+                    message,
+                    message_id,
+                    undone,
+                    changes,
+                    serial: Some(serial),
+                };
+                entries.insert(entries.partition_point(|earlier| earlier.at <= at), entry);
+            }
+        }
+    }
+    entries.retain(|entry| entry.kind != TimelineKind::Turn || entry.changes.change_count > 0);
+    Ok(entries)
+}
+
+fn entries(ledger: &mut Ledger, span: &Range<i64>, base: Option<PathBuf>) -> Result<Vec<TimelineEntry>> {
     let snapshots = snapshots_in(ledger, span)?;
     if snapshots.is_empty() {
         return Ok(Vec::new());
@@ -175,7 +233,9 @@ fn entries(ledger: &mut Ledger, span: &Range<i64>) -> Result<Vec<TimelineEntry>>
     let in_turns: HashSet<u64> = records.iter().flat_map(|record| &record.parts).map(|part| part.seq).collect();
     records.retain(|record| record.parts.iter().any(|part| numbers.contains(&part.seq)));
 
-    let mut entries = Vec::new();
+    let (mut entries, is_loose) = (Vec::new(), ledger.session.place.is_loose());
+    let changes =
+        |parts: &[Entry]| Ok::<_, Error>(listed(changes_in(ledger, parts.to_vec(), base.clone(), None)?, GLIMPSE));
     for turn in ledger.turns(records)? {
         let parts = turn.parts(ledger.session.catalog)?;
         if let Some(last) = parts.last().filter(|last| numbers.contains(&last.seq)) {
@@ -183,13 +243,17 @@ fn entries(ledger: &mut Ledger, span: &Range<i64>) -> Result<Vec<TimelineEntry>>
             let entry = TimelineEntry {
                 undone,
                 message_id,
-                ..shown(last, TimelineKind::Turn, changes(ledger, &parts, GLIMPSE)?)
+                serial: Some(turn.record.serial),
+                ..shown(last, TimelineKind::Turn, changes(&parts)?)
             };
-            entries.extend((entry.changes.change_count > 0).then_some((last.seq, entry)));
+            entries.push((last.seq, entry));
         }
     }
-    for (place, snapshot) in
-        snapshots.into_iter().filter(|entry| entry.is_listed() && !in_turns.contains(&entry.seq)).enumerate()
+    // The other snapshots of loose paths are no states of this chat's that it could go back to.
+    for (place, snapshot) in snapshots
+        .into_iter()
+        .filter(|entry| !is_loose && entry.is_listed() && !in_turns.contains(&entry.seq))
+        .enumerate()
     {
         let kind = match snapshot.kind {
             Kind::Named => TimelineKind::Named,
@@ -201,7 +265,7 @@ fn entries(ledger: &mut Ledger, span: &Range<i64>) -> Result<Vec<TimelineEntry>>
         };
         let changed = match snapshot.base {
             None => ChangeList::default(),
-            Some(_) if place < NEWEST_GLIMPSED => changes(ledger, std::slice::from_ref(&snapshot), GLIMPSE)?,
+            Some(_) if place < NEWEST_GLIMPSED => changes(std::slice::from_ref(&snapshot))?,
             Some(_) => ChangeList { changes: Vec::new(), change_count: Counts::from(snapshot.counts).total() as usize },
         };
         entries.push((snapshot.seq, shown(&snapshot, kind, changed)));
@@ -211,7 +275,16 @@ fn entries(ledger: &mut Ledger, span: &Range<i64>) -> Result<Vec<TimelineEntry>>
 
 fn shown(snapshot: &Entry, kind: TimelineKind, changes: ChangeList) -> TimelineEntry {
     let (at, message) = (snapshot.created_at.as_millisecond(), snapshot.message.clone());
-    TimelineEntry { kind, snapshot: snapshot.id.clone(), at, message, message_id: None, undone: false, changes }
+    TimelineEntry {
+        kind,
+        snapshot: snapshot.id.clone(),
+        at,
+        message,
+        message_id: None,
+        undone: false,
+        changes,
+        serial: None,
+    }
 }
 
 /// Newest first.
@@ -226,14 +299,51 @@ fn snapshots_in(ledger: &Ledger, span: &Range<i64>) -> Result<Vec<Entry>> {
     }
 }
 
-fn turn_ending_in(ledger: &mut Ledger, snapshot: &Entry) -> Result<Option<Turn>> {
-    let mut records = ledger.records()?;
-    records.retain(|record| record.parts.iter().any(|part| part.seq == snapshot.seq));
-    Ok(ledger.turns(records)?.pop())
+/// The turn of this chat that an entry names.
+fn find_turn(folders: &Folders, name: &str, basis: Basis) -> Result<Option<WholeTurn>> {
+    let name = name.to_owned();
+    folders.whole_turn(basis, move |ledger| {
+        let (snapshot, mut records) = (ledger.session.catalog.resolve(&name).ok(), ledger.records()?);
+        let ends_in_it = |record: &TurnRecord| {
+            record.parts.iter().any(|part| Some(part.seq) == snapshot.as_ref().map(|entry| entry.seq))
+        };
+        records.retain(|record| ends_in_it(record) || turn_id(&ledger.state.key, record) == name);
+        Ok(ledger.turns(records)?.pop())
+    })
 }
 
-fn changes(ledger: &Ledger, parts: &[Entry], most: usize) -> Result<ChangeList> {
-    Ok(listed(compare::changes(ledger.session, parts, &DiffOptions::default())?, most))
+fn turn_changes(folders: &Folders, turn: &WholeTurn, path: Option<PathBuf>) -> Result<Vec<Change>> {
+    let mut changes = Vec::new();
+    for (folder, share) in &turn.shares {
+        let (owned, base, path) = (share.clone(), folders.base.clone(), path.clone());
+        let read = move |ledger: &mut Ledger| changes_in(ledger, owned.parts(ledger.session.catalog)?, base, path);
+        changes.extend(folders.visit(folder, &share.key, read)?.unwrap_or_default());
+    }
+    Ok(changes)
+}
+
+/// What `parts` changed, with the paths as they are shown. With `path`, only that one, and its patch.
+fn changes_in(
+    ledger: &Ledger,
+    mut parts: Vec<Entry>,
+    base: Option<PathBuf>,
+    path: Option<PathBuf>,
+) -> Result<Vec<Change>> {
+    // The first snapshot changed nothing, and its patches would show every file to a mere reader.
+    parts.retain(|part| part.base.is_some());
+    let shown = |path: &RelPath| shown_path(base.as_deref(), &ledger.session.place.root, path);
+    let mut changes = compare::changes(ledger.session, &parts, &DiffOptions::default())?;
+    if let Some(path) = path {
+        let Some(change) = changes.into_iter().find(|change| shown(&change.path).as_path() == path) else {
+            return Ok(Vec::new());
+        };
+        // A rename shows only when both of its ends are compared.
+        let paths = Some(change.ends().map(|end| end.as_path().to_owned()).collect());
+        changes =
+            compare::changes(ledger.session, &parts, &DiffOptions { paths, patch: true, ..DiffOptions::default() })?;
+        changes.retain(|patched| patched.path == change.path);
+    }
+    Ok(changes.iter().map(|change| change.with_paths(shown)).collect())
 }
 
 fn listed(changes: Vec<Change>, most: usize) -> ChangeList {
@@ -247,47 +357,45 @@ fn listed(changes: Vec<Change>, most: usize) -> ChangeList {
     ChangeList { changes, change_count }
 }
 
-fn patches(ledger: &Ledger, parts: &[Entry], path: &std::path::Path) -> Result<ChangeList> {
-    // A rename shows only when both of its ends are compared.
-    let all = compare::changes(ledger.session, parts, &DiffOptions::default())?;
-    let Some(change) = all.iter().find(|change| change.path.as_path() == path) else {
-        return Ok(ChangeList::default());
+/// The result, and a warning about what stays.
+fn restore(folders: &Folders, target: TimelineTarget, preview: bool) -> Result<(Restores, Option<String>)> {
+    let name = match target {
+        TimelineTarget::Undo(name) => name,
+        TimelineTarget::To(name) => {
+            let options = RollbackOptions { preview, ..RollbackOptions::default() };
+            let restore = folders.at_home(move |ledger| {
+                crate::restore::rollback(ledger.session, &ledger.session.catalog.resolve(&name)?, &options)
+            })?;
+            return Ok((Restores::single(folders.home.path(), restore), None));
+        }
     };
-    let paths = Some(change.ends().map(|end| end.as_path().to_owned()).collect());
-    let mut changes =
-        compare::changes(ledger.session, parts, &DiffOptions { paths, patch: true, ..DiffOptions::default() })?;
-    changes.retain(|patched| patched.path == change.path);
-    changes.iter_mut().for_each(|change| change.patch = change.readable_patch());
-    Ok(ChangeList { change_count: changes.len(), changes })
-}
-
-fn restore(ledger: &mut Ledger, target: &TimelineTarget, preview: bool) -> Result<TimelineRestore> {
-    let (TimelineTarget::Undo(name) | TimelineTarget::To(name)) = target;
-    let snapshot = ledger.session.catalog.resolve(name)?;
-    if matches!(target, TimelineTarget::To(_)) {
-        let options = RollbackOptions { preview, ..RollbackOptions::default() };
-        return crate::restore::rollback(ledger.session, &snapshot, &options).map(describe);
-    }
     let missing = |why: &str| ErrorCode::NotFound.error(format!("{why}; restore to a snapshot instead"));
-    let turn =
-        turn_ending_in(ledger, &snapshot)?.ok_or_else(|| missing(&format!("{name:?} is no turn of this chat")))?;
-    if turn.is_deleted {
+    let turn = find_turn(folders, &name, Basis::InForce)?
+        .ok_or_else(|| missing(&format!("{name:?} is no turn of this chat")))?;
+    if turn.is_deleted() {
         return Err(missing("a snapshot of this turn was deleted"));
     }
-    if turn.standing.is_empty() {
+    if turn.standing().next().is_none() {
         return Err(missing("this turn is already undone"));
     }
-    let uncertain = turn.facts(ledger.session.catalog)?.uncertain;
-    let restore =
-        ledger.undo_turn(&turn, &UndoOptions { preview, ..UndoOptions::default() }).map_err(|error| match error {
-            Error::Conflict(conflict) => ErrorCode::Conflict
-                .error(format!("{conflict}. Ask the agent to undo the rest, or restore to an earlier point")),
-            other => other,
-        })?;
-    let paths = uncertain.iter().flat_map(|(.., paths)| paths).unique();
-    let warning = (!uncertain.is_empty())
-        .then(|| format!("These may be this turn's work too, and stay as they are: {}.", some_of(paths)));
-    Ok(TimelineRestore { warning, ..describe(restore) })
+    let options = RedoOptions { preview, ..RedoOptions::default() };
+    let restores = folders.restore(turn.legs(None), Some(&turn), &options, false).map_err(|error| match error {
+        Error::Conflict(conflict) => ErrorCode::Conflict
+            .error(format!("{conflict}. Ask the agent to undo the rest, or restore to an earlier point")),
+        other => other,
+    })?;
+    let uncertain = some_of(turn.facts.uncertain.iter().flat_map(|uncertain| &uncertain.paths).unique());
+    let unsaved = some_of(turn.gaps.iter().map(|gap| RelPath::from(Path::new(&gap.path))));
+    let warnings = [
+        ("These may be this turn's work too, and stay as they are", uncertain),
+        ("These could not be saved, and stay as they are", unsaved),
+    ];
+    let warning = warnings
+        .iter()
+        .filter(|(_, paths)| !paths.is_empty())
+        .map(|(what, paths)| format!("{what}: {paths}."))
+        .join(" ");
+    Ok((restores, Some(warning).filter(|warning| !warning.is_empty())))
 }
 
 fn describe(Restore { changes, kept, lost, safety, .. }: Restore) -> TimelineRestore {

@@ -1,18 +1,36 @@
 //! One visit to a chat's ledger, on its workspace's thread: first what is overdue, then the job, then the report.
 
+use std::sync::Arc;
+
 use super::Agent;
 use super::discretion::Shortfall;
 use crate::api::chat::{Chat, Level};
-use crate::api::error::{Error, Result};
-use crate::chats::{Ledger, Setting};
+use crate::api::error::{Error, Result, catch_panic};
+use crate::chats::{Folders, Ledger, Setting, is_linked};
+use crate::path::RelPath;
+use crate::sys::{Completion, Pending, run_apart};
 use crate::turns::Event;
 use crate::workspace::{Entry, Kind, LockedWorkspace, Workspace};
 
 /// A chat, as its ledger knows it. A subagent goes by the key of the chat that it works for.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub(crate) struct Who {
     pub chat: Chat,
     pub subagent: Option<String>,
+    /// Held by each job that the present hook has caused, in any store, so that the hook is done when all are.
+    completion: Option<Completion>,
+}
+
+impl Who {
+    /// For a job that the hook does not wait for.
+    pub(super) fn apart(&self) -> Self {
+        Self { completion: None, ..self.clone() }
+    }
+
+    /// Makes the hook fail with `error`, though its jobs go on.
+    pub(super) fn refuse(&self, error: Error) {
+        self.completion.iter().for_each(|completion| completion.run(|| Err(error.clone())));
+    }
 }
 
 impl Agent {
@@ -21,9 +39,52 @@ impl Agent {
             Some(session) => Who {
                 chat: Chat { session, session_id: None, run: None, ..chat.clone() },
                 subagent: Some(chat.session.clone()),
+                completion: None,
             },
-            None => Who { chat: chat.clone(), subagent: None },
+            None => Who { chat: chat.clone(), subagent: None, completion: None },
         }
+    }
+
+    pub(crate) fn setting(&self, who: &Who) -> Setting {
+        Setting { host: Some((self.0.host, self.0.state_dir.clone())), key: who.chat.session.clone(), origin: None }
+    }
+
+    /// The chat's way to all its stores, given its own workspace.
+    pub(crate) fn folders(&self, home: &Workspace, who: &Who) -> Folders {
+        let (agent, base) = (self.clone(), (!home.is_loose()).then(|| home.path().to_owned()));
+        Folders { home: home.clone(), setting: self.setting(who), open: Arc::new(move |root| agent.store(root)), base }
+    }
+
+    /// Queues a hook's job. The answer comes once the jobs that it queues in turn are done as well.
+    pub(super) fn queue(
+        &self,
+        workspace: &Workspace,
+        who: Who,
+        job: impl FnOnce(&Workspace, &Who) -> Result<()> + Send + 'static,
+    ) -> Pending<()> {
+        workspace.enqueue_deferred(move |workspace, reply| {
+            let completion = who.completion.clone().unwrap_or_else(|| Completion::new(reply));
+            completion.run(|| job(workspace, &Who { completion: Some(completion.clone()), ..who }));
+        })
+    }
+
+    /// Queues a job that may have to wait for other stores. It then leaves the workspace's thread, which they may need.
+    pub(crate) fn queue_across<T: Send + 'static>(
+        &self,
+        workspace: &Workspace,
+        job: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Pending<T> {
+        let portable = self.0.options.as_ref().is_ok_and(|options| options.portable);
+        workspace.enqueue_deferred(move |workspace, reply| {
+            let run = move || {
+                reply.send(catch_panic(job));
+                Ok(())
+            };
+            match workspace.with_existing(|session| is_linked(session.catalog)) {
+                Ok(Some(true)) => drop(run_apart(portable, run)),
+                _ => drop(run()),
+            }
+        })
     }
 
     /// The outer error means that the store was not reached, and `None` that there is none and `create` is false.
@@ -34,10 +95,26 @@ impl Agent {
         create: bool,
         job: impl FnOnce(&mut Ledger) -> Result<T> + Send + 'static,
     ) -> Result<Option<Result<T>>> {
-        let (key, backlog) = (&who.chat.session, self.0.mailboxes.read(&who.chat.session).backlog);
-        let setting = Setting { host: self.0.host, state_dir: self.0.state_dir.clone(), key: key.clone() };
-        let named = who.chat.session_id.clone().map(|id| Event::SessionNamed { id, run: who.chat.run.clone() });
-        let (agent, overdue) = (self.clone(), Vec::from_iter(backlog.iter().cloned().chain(named)));
+        self.visit_as(workspace, who, self.setting(who), create, job)
+    }
+
+    fn visit_as<T: Send + 'static>(
+        &self,
+        workspace: &Workspace,
+        who: &Who,
+        setting: Setting,
+        create: bool,
+        job: impl FnOnce(&mut Ledger) -> Result<T> + Send + 'static,
+    ) -> Result<Option<Result<T>>> {
+        let (key, is_own) = (&who.chat.session, setting.origin.is_none());
+        let backlog = if is_own { self.0.mailboxes.read(key).backlog } else { Vec::new() };
+        let named = who
+            .chat
+            .session_id
+            .clone()
+            .filter(|_| is_own)
+            .map(|id| Event::SessionNamed { id, run: who.chat.run.clone() });
+        let (agent, asker, overdue) = (self.clone(), who.clone(), Vec::from_iter(backlog.iter().cloned().chain(named)));
         let visit = move |session: &mut LockedWorkspace<'_>| {
             Ledger::run(session, setting, |ledger| {
                 let earlier = ledger.state.chat.earlier;
@@ -46,6 +123,7 @@ impl Agent {
                     agent.forget_told(&ledger.state.key);
                 }
                 let outcome = job(ledger);
+                agent.end_visits(&asker, &ledger.session.place.root, std::mem::take(&mut ledger.report.stopped));
                 agent.report(ledger).and(outcome)
             })
         };
@@ -63,10 +141,21 @@ impl Agent {
         who: &Who,
         job: impl FnOnce(&mut Ledger) -> Result<()> + Send + 'static,
     ) -> Result<Result<()>> {
+        self.save_as(workspace, who, self.setting(who), true, job)
+    }
+
+    pub(super) fn save_as(
+        &self,
+        workspace: &Workspace,
+        who: &Who,
+        setting: Setting,
+        create: bool,
+        job: impl FnOnce(&mut Ledger) -> Result<()> + Send + 'static,
+    ) -> Result<Result<()>> {
         let trouble =
             |error: &Error| format!("The last automatic snapshot failed: {}.", error.message().trim_end_matches('.'));
         // The failure is passed out as a value, so that the ledger keeps the warning.
-        let visited = self.visit(workspace, who, true, move |ledger| match job(ledger) {
+        let visited = self.visit_as(workspace, who, setting, create, move |ledger| match job(ledger) {
             Ok(()) => Ok(Ok(())),
             Err(error) => {
                 ledger.recover_from(&error);
@@ -96,13 +185,21 @@ impl Agent {
     }
 
     fn report(&self, ledger: &mut Ledger) -> Result<()> {
-        let (key, turn, mut memory) = (&ledger.state.key, ledger.state.chat.number(), self.memory());
+        let (key, mut memory) = (&ledger.chat_key().to_owned(), self.memory());
+        let is_own = ledger.setting.origin.is_none();
+        let turn = if is_own { ledger.state.chat.number() } else { memory.chat(key).turn };
         memory.chat(key).turn = turn;
+        let place =
+            if is_own { String::new() } else { format!(" in {}", RelPath::from(ledger.session.place.root.as_path())) };
         if ledger.report.has_looked {
             memory.trouble.remove(&ledger.session.place.root);
         }
         for (number, entry) in &ledger.report.saved {
-            memory.say(Level::Info, &format!("Turn {number} snapshot created: {} ({})", entry.id, event_of(entry)));
+            let number = if is_own { *number } else { turn };
+            memory.say(
+                Level::Info,
+                &format!("Turn {number} snapshot created: {} ({}){place}", entry.id, event_of(entry)),
+            );
         }
         drop(memory);
         let Some((_, newest)) = ledger.report.saved.pop() else { return Ok(()) };

@@ -2,25 +2,29 @@
 
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
+
 use super::Agent;
 use crate::api::chat::Chat;
 use crate::api::error::Result;
+use crate::chats::Restores;
 use crate::hosts::openclaw::wipe_check::{Evidence, looks_wiped, mend_if_recorded};
 use crate::sys::Pending;
+use crate::workspace::canonical;
 
-/// Made before a restore.
-pub(crate) struct WipeGuard(Option<(PathBuf, Evidence)>);
+/// Made before a restore, with each guarded folder as it was then.
+pub(crate) struct WipeGuard(Vec<(PathBuf, Evidence)>);
 
 impl WipeGuard {
-    pub fn new(chat: &Chat, root: &Path) -> Self {
-        let is_guarded =
-            chat.guarded.iter().any(|folder| folder.canonicalize().is_ok_and(|real| real == root) || folder == root);
-        Self(is_guarded.then(|| (root.to_owned(), Evidence::of(root))))
+    pub fn new(chat: &Chat) -> Self {
+        let folders = chat.guarded.iter().filter_map(|folder| canonical(folder).ok()).unique();
+        Self(folders.map(|folder| (folder.clone(), Evidence::of(&folder))).collect())
     }
 
     /// Returns whether it had to add anything for the host to go on running.
-    pub fn after_restore(self) -> Result<bool> {
-        self.0.map_or(Ok(false), |(root, evidence)| evidence.mend_after_restore(&root))
+    pub fn after(self, restores: &Restores) -> Result<bool> {
+        let restored = self.0.iter().filter(|(folder, _)| restores.each.iter().any(|(root, _)| root == folder));
+        restored.map(|(folder, evidence)| evidence.mend_after_restore(folder)).fold_ok(false, |any, added| any || added)
     }
 }
 

@@ -107,6 +107,12 @@ pub enum Error {
     #[error("snapshot {snapshot:?} left {path} out: {}", .reason.explain())]
     LeftOut { snapshot: String, path: RelPath, reason: Reason },
 
+    #[error(
+        "outside a workspace only single paths are saved, so there is no whole state to roll back to; name the paths"
+    )]
+    LoosePathsNeeded,
+    #[error("there is no turn {id:?}; list the turns to see their ids")]
+    NoSuchTurn { id: String },
     #[error("no turn or named checkpoint is left to undo; name a snapshot, or roll back to one")]
     NothingToUndo,
     #[error("no undo or rollback is left to redo")]
@@ -144,6 +150,9 @@ pub enum Error {
         size(*.bytes)
     )]
     TooLargeToStart { bytes: u64 },
+    /// A step would destroy these paths, each given with the reason why it cannot be saved.
+    #[error("this would destroy what cannot be saved: {}", some_of(.losses.iter().map(|(path, why)| format!("{path} ({why})"))))]
+    WouldBeLost { losses: Vec<(RelPath, &'static str)> },
     #[error("the store is damaged; `ws-ckpt verify` names the snapshots and paths hit")]
     Damaged,
     #[error(
@@ -236,6 +245,7 @@ impl Error {
             Self::NoSuchFolder { .. }
             | Self::WorkspaceGone { .. }
             | Self::NoSuchSnapshot { .. }
+            | Self::NoSuchTurn { .. }
             | Self::NoSuchPath { .. }
             | Self::LeftOut { .. }
             | Self::NotIn { .. }
@@ -250,11 +260,12 @@ impl Error {
             | Self::UnclearTurn { .. }
             | Self::AmbiguousTime { .. } => ErrorCode::Ambiguous,
             Self::IdTaken { .. } => ErrorCode::Exists,
-            Self::BadPath { .. } | Self::FirstSnapshot { .. } => ErrorCode::Invalid,
+            Self::BadPath { .. } | Self::FirstSnapshot { .. } | Self::LoosePathsNeeded => ErrorCode::Invalid,
             Self::UnfitWorkspace { .. }
             | Self::Pinned { .. }
             | Self::NewerFormat { .. }
             | Self::TooLargeToStart { .. }
+            | Self::WouldBeLost { .. }
             | Self::Cancelled => ErrorCode::Refused,
             Self::Conflict(_) | Self::StalePlan { .. } => ErrorCode::Conflict,
             Self::StoreBusy { .. } | Self::GitLocked { .. } => ErrorCode::Busy,

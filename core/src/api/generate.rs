@@ -10,7 +10,7 @@ use super::*;
 /// Every type that a call of the libraries returns.
 #[derive(schemars::JsonSchema)]
 #[expect(dead_code)]
-struct Returned(Snapshot, Change, Restore, Version, PathInfo, Removal, Status, Verified);
+struct Returned(Snapshot, Change, Restore, Version, PathInfo, Removal, Status, Verified, TurnInfo);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Language {

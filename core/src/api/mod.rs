@@ -15,7 +15,8 @@ pub(crate) mod tools;
 pub use json::to_camel_case_json;
 pub(crate) use requests::{ALL, LAST_TURN, SESSION_START, check_id};
 pub use requests::{
-    CheckpointOptions, DiffOptions, LogOptions, OnConflict, Options, Page, RedoOptions, RollbackOptions, UndoOptions,
+    CheckpointOptions, DiffOptions, LogOptions, OnConflict, Options, Page, RedoOptions, RollbackOptions, TurnsOptions,
+    UndoOptions,
 };
 pub use results::*;
 pub use time::Clock;

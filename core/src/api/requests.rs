@@ -121,6 +121,17 @@ pub struct Page {
     pub steps: bool,
 }
 
+/// A window on agents' turns.
+#[derive(Debug, Clone, Default)]
+pub struct TurnsOptions {
+    /// Only those that worked in this workspace.
+    pub workspace: Option<PathBuf>,
+    /// Only so many of the newest.
+    pub limit: Option<usize>,
+    /// Only those from this time on.
+    pub since: Option<String>,
+}
+
 /// A window on a path's history.
 #[derive(Debug, Clone, Default)]
 pub struct LogOptions {

@@ -129,7 +129,7 @@ impl Reason {
             Self::Mounted => {
                 "a mount point, which cannot be replaced or removed; unmount it, or copy from `ws-ckpt show`"
             }
-            Self::InUse => "a program has it open for writing; to restore it, stop that and roll back this path",
+            Self::InUse => "a program has it open for writing; to restore it, stop that and ask again for this path",
             Self::Derived => "a cache, a log or a file that git ignores, which has changed again since",
             Self::Moved => "it has moved again since, or is checked out",
             Self::Remote => "a remote-tracking ref; a push is not undone",
@@ -199,6 +199,10 @@ impl Change {
         }
     }
 
+    pub(crate) fn with_paths(&self, convert: impl Fn(&RelPath) -> RelPath) -> Self {
+        Self { path: convert(&self.path), old_path: self.old_path.as_ref().map(convert), ..self.clone() }
+    }
+
     /// Its path, and for a rename the old one first.
     pub(crate) fn ends(&self) -> impl Iterator<Item = &RelPath> {
         self.old_path.iter().chain([&self.path])
@@ -227,7 +231,7 @@ impl ChangeKind {
 }
 
 /// What a rollback, an undo or a redo did, or in a preview what it would do.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Restore {
     /// The snapshot that was restored or undone. For a redo, the target of the restore that was taken back.
@@ -245,6 +249,39 @@ pub struct Restore {
     pub plan: String,
     /// The snapshot of the state before the restore. A preview has none.
     pub safety: Option<String>,
+}
+
+/// An agent's turn that ran something which may write. Its paths are absolute.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct TurnInfo {
+    /// Names the turn in all its folders.
+    pub id: String,
+    /// The host's key for its chat.
+    pub chat: String,
+    /// Its number in that chat, as in `turn:N`.
+    pub turn: u64,
+    #[cfg_attr(test, schemars(with = "String", extend("format" = "date-time")))]
+    pub began_at: Timestamp,
+    /// The host started it, as for a heartbeat or a schedule.
+    pub by_host: bool,
+    pub message: Option<String>,
+    pub message_id: Option<String>,
+    /// Short labels of its first steps that may write.
+    pub ran: Vec<String>,
+    /// The chat's own workspace.
+    pub workspace: RelPath,
+    /// The workspaces in which it has snapshots. `/` stands for the loose paths.
+    pub folders: Vec<RelPath>,
+    /// Its latest snapshot in the workspace that was asked about, or else in the chat's own.
+    pub snapshot: Option<String>,
+    /// Without caches and logs.
+    pub changed: Vec<RelPath>,
+    /// The ids of the snapshots that may be its work too.
+    pub uncertain: Vec<String>,
+    /// What its steps named that could not be saved.
+    pub unsaved: Vec<RelPath>,
+    pub undone: bool,
 }
 
 /// One change in a path's history.

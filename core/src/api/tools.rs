@@ -3,8 +3,8 @@
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-pub(crate) const CONFIG_KEYS: [&str; 5] =
-    ["autoCheckpoint", "workspace", "maxSnapshotsNum", "maxSnapshotsDuration", "maxStoreSize"];
+pub(crate) const CONFIG_KEYS: [&str; 6] =
+    ["autoCheckpoint", "followAgent", "workspace", "maxSnapshotsNum", "maxSnapshotsDuration", "maxStoreSize"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Tool {
@@ -59,7 +59,8 @@ const fn required(name: &'static str, kind: Kind, about: &'static str) -> Parame
 }
 
 const WORKSPACE: Parameter = optional("workspace", Kind::Text, "Another folder. Leave out for this chat's workspace.");
-const PATHS: Parameter = optional("paths", Kind::Paths, "Only these files or folders, relative to the workspace.");
+const PATHS: Parameter =
+    optional("paths", Kind::Paths, "Only these files or folders: absolute, or relative to the workspace.");
 
 const CHECKPOINT: &[Parameter] = &[
     required("id", Kind::Text, "A new name for the snapshot, without '/', such as before-refactor."),
@@ -109,7 +110,7 @@ const CONFIG: &[Parameter] = &[
     optional(
         "value",
         Kind::Scalar,
-        "autoCheckpoint: true or false. workspace: a folder. maxSnapshotsNum: a count. maxSnapshotsDuration: such as \
+        "autoCheckpoint and followAgent: true or false. workspace: a folder. maxSnapshotsNum: a count. maxSnapshotsDuration: such as \
          30d (s, m, h, d, w). maxStoreSize: such as 5GiB. unset clears any of them.",
     ),
     WORKSPACE,
@@ -149,7 +150,7 @@ impl Tool {
                 "Roll back files",
                 ROLLBACK,
                 "Undo file changes, or restore a snapshot. For \"undo that\", use target last_turn: it reverses this \
-                 chat's latest turn, git's changes too, and keeps all other edits; call it again to go back another \
+                 chat's latest turn in every folder, git's changes too, and keeps all other edits; call it again to go back another \
                  turn. turn:N undoes that turn alone. session_start puts every file back as it was when this chat \
                  began. redo takes the latest undo or rollback back.",
             ),
@@ -175,7 +176,7 @@ impl Tool {
                 "ws-ckpt-status",
                 "Snapshot status",
                 &[WORKSPACE],
-                "Show whether the workspace is protected: its snapshots, disk use, and anything that is not saved.",
+                "Show what is protected: the workspace, other folders that this chat touched, and anything that is not saved.",
             ),
             Self::Config => (
                 "ws-ckpt-config",

@@ -1,5 +1,7 @@
 //! One chat's account in one workspace: takes in its events, and saves each change under its author.
 
+use std::path::{Path, PathBuf};
+
 use itertools::Itertools;
 use jiff::Timestamp;
 
@@ -11,21 +13,38 @@ use crate::path::RelPath;
 use crate::scan::Depth;
 use crate::sys::Process;
 use crate::tree::{Forest, Selection, differences};
-use crate::turns::{Author, Claim, Doubt, Event, Part, Progress, State, TurnId, advance, claims};
+use crate::turns::{
+    Author, Claim, Doubt, Event, Ground, Origin, Part, Progress, Scope, State, Step, TurnId, advance, claims,
+};
 use crate::workspace::{Catalog, Entry, Kind, Labels, Link, LockedWorkspace, Save, Scan, checkpoint};
 
 /// A larger workspace waits for one explicit checkpoint.
-const FIRST_SNAPSHOT_LIMIT: u64 = 5 << 30;
+pub(crate) const FIRST_SNAPSHOT_LIMIT: u64 = 5 << 30;
+/// The start of the message of a snapshot that holds what a host wrote by itself.
+const BY_HOST: &str = "written by ";
 /// How far back a chat that has been away looks for restores to be told of.
 const MAX_UNSEEN: usize = 1_000;
 
 /// Whose account it is.
 #[derive(Clone)]
 pub(crate) struct Setting {
-    pub host: Host,
-    /// The host's state folder, which snapshots leave out.
-    pub state_dir: std::path::PathBuf,
+    /// The host with its state folder, which snapshots leave out. The command and the libraries have none.
+    pub host: Option<(Host, PathBuf)>,
+    /// The chat's key in this store.
     pub key: String,
+    /// Set in a folder that the chat was followed into.
+    pub origin: Option<Origin>,
+}
+
+impl Setting {
+    /// The same chat's account in another folder, given that `workspace` is its own.
+    ///
+    /// It has another key there, since the chat may have had that folder as its workspace, with turns of its own.
+    pub fn as_visitor(&self, workspace: &Path) -> Self {
+        let digest = blake3::hash(workspace.as_os_str().as_encoded_bytes()).to_hex();
+        let origin = Origin { key: self.key.clone(), folder: workspace.into() };
+        Self { host: self.host.clone(), key: format!("{} from {}", self.key, &digest[..16]), origin: Some(origin) }
+    }
 }
 
 /// What happened while the ledger was open.
@@ -35,13 +54,15 @@ pub(crate) struct Report {
     pub saved: Vec<(u64, Entry)>,
     /// The workspace was looked at, and all that changed is saved.
     pub has_looked: bool,
+    /// The steps that have stopped running, of which other stores have yet to hear.
+    pub stopped: Vec<Step>,
 }
 
 pub(crate) struct Ledger<'s, 'a> {
     pub session: &'s mut LockedWorkspace<'a>,
     pub state: State,
     pub report: Report,
-    setting: Setting,
+    pub setting: Setting,
     was_known: bool,
 }
 
@@ -78,16 +99,17 @@ impl<'s, 'a> Ledger<'s, 'a> {
     }
 
     pub fn apply(&mut self, event: Event) -> Result<()> {
-        let subagent = match &event {
-            Event::StepBegan(step) | Event::StepUnwatched(step) => step.subagent.as_ref(),
+        let turn = match &event {
+            Event::StepBegan(step) | Event::StepUnwatched(step) => Some(self.state.turn_of(step.subagent.as_ref())),
+            Event::VisitBegan { turn, .. } => Some(self.state.turn_id(turn.serial)),
             _ => None,
         };
-        if let Some(&(_, serial)) = self.state.chat.subagents.iter().find(|(key, _)| Some(key) == subagent) {
-            let turn = self.state.turn_id(serial);
-            notes::load_record(self.session.catalog, &mut self.state, turn)?;
-        }
+        turn.map_or(Ok(()), |turn| self.load_record(turn))?;
         let (now, record_count) = (self.now(), self.state.records.len());
+        let is_followed = |step: &&Step| step.progress == Progress::Running && !step.folders.is_empty();
+        let followed = self.state.activity.steps.iter().filter(is_followed).cloned().collect_vec();
         advance(&mut self.state, event, now);
+        self.note_stopped(followed);
         self.label_restores();
         if self.state.records.len() > record_count {
             notes::store(self.session.catalog, &self.state, true)?;
@@ -96,9 +118,33 @@ impl<'s, 'a> Ledger<'s, 'a> {
         Ok(())
     }
 
+    pub fn load_record(&mut self, turn: TurnId) -> Result<()> {
+        notes::load_record(self.session.catalog, &mut self.state, turn)
+    }
+
+    fn note_stopped(&mut self, were_running: Vec<Step>) {
+        let mut steps = self.state.activity.steps.iter().collect_vec();
+        for step in were_running {
+            // Two calls that have no id can look alike, so each step is matched once.
+            let same = steps.iter().position(|now| {
+                Step { progress: Progress::Running, scope: step.scope.clone(), ..(*now).clone() } == step
+            });
+            match same.map_or(Progress::Ended(None), |at| steps.remove(at).progress.clone()) {
+                Progress::Running => {}
+                progress => self.report.stopped.push(Step { progress, ..step }),
+            }
+        }
+    }
+
+    /// The host's key for the chat.
+    pub fn chat_key(&self) -> &str {
+        self.setting.origin.as_ref().map_or(&self.state.key, |origin| &origin.key)
+    }
+
     fn label_restores(&mut self) {
-        let metadata = turn_metadata(&self.state.key, self.state.chat.number());
-        self.session.labels = Labels { metadata, id_len: self.setting.host.id_len() };
+        let metadata = turn_metadata(self.chat_key(), self.state.chat.number());
+        self.session.labels =
+            Labels { metadata, id_len: self.setting.host.as_ref().map_or(8, |(host, _)| host.id_len()) };
     }
 
     /// Whether a step of any chat that `is_meant` picks is running.
@@ -133,11 +179,17 @@ impl<'s, 'a> Ledger<'s, 'a> {
         let owners = gone(activity.steps.iter().map(|step| step.owner).collect());
         let exited = gone(activity.jobs.iter().flat_map(|(_, job)| job.processes.clone()).collect());
         self.apply(Event::OwnersGone(owners))?;
-        if is_first {
-            self.session.catalog.exclude(&self.session.place.root, &self.setting.state_dir)?;
+        if let Some((_, state_dir)) = self.setting.host.as_ref().filter(|_| is_first) {
+            self.session.catalog.exclude(&self.session.place.root, state_dir)?;
         }
-        self.check_first_snapshot()?;
-        let claims = claims(&self.state.activity, self.missing_seeds()?);
+        let ground = if self.session.place.is_loose() {
+            self.focus_on_activity();
+            Ground::LoosePaths
+        } else {
+            self.check_first_snapshot()?;
+            Ground::Workspace { seeds: self.missing_seeds()? }
+        };
+        let claims = claims(&self.state.activity, ground);
         self.adopt_others_snapshots(&claims)?;
         let saves = claims.iter().map(|claim| self.save_for(claim, is_first)).try_collect()?;
         let scan = Scan {
@@ -172,6 +224,27 @@ impl<'s, 'a> Ledger<'s, 'a> {
         self.session.catalog.set_warning(None)
     }
 
+    /// Among loose paths, a look covers those of the steps and jobs that are at work, besides any that the caller set.
+    fn focus_on_activity(&mut self) {
+        let activity = &self.state.activity;
+        let of_steps = activity
+            .steps
+            .iter()
+            .filter_map(|step| if let Scope::Paths(paths) = &step.scope { Some(paths) } else { None });
+        let paths = of_steps.chain(activity.jobs.iter().filter_map(|(_, job)| job.paths.as_ref()));
+        self.session.focus.extend(paths.flatten().map(|path| RelPath::from(&path[..])));
+    }
+
+    /// A host seeds only its agents' own workspaces.
+    fn seeded_paths(&self) -> Vec<RelPath> {
+        let seeds = match &self.setting {
+            Setting { origin: Some(_), .. } => &[],
+            Setting { host: Some((host, _)), .. } => host.seeded_paths(),
+            Setting { host: None, .. } => Host::all_seeded_paths(),
+        };
+        seeds.iter().map(|seed| RelPath::from(*seed)).collect()
+    }
+
     fn check_first_snapshot(&mut self) -> Result<()> {
         match if self.session.catalog.is_initialized()? { 0 } else { checkpoint::measure(self.session)? } {
             bytes if bytes > FIRST_SNAPSHOT_LIMIT => Err(Error::TooLargeToStart { bytes }),
@@ -183,11 +256,9 @@ impl<'s, 'a> Ledger<'s, 'a> {
     fn missing_seeds(&self) -> Result<Vec<Vec<u8>>> {
         let (forest, mut missing) = (Forest::dry(&self.session.catalog.store), Vec::new());
         let Some(head) = self.session.catalog.head()? else { return Ok(missing) };
-        for seed in self.setting.host.seeded_paths() {
+        for seed in self.seeded_paths().into_iter().filter(|_| self.setting.host.is_some()) {
             // The look itself mends a damaged tree.
-            missing.extend(
-                (forest.lookup(head.tree, &RelPath::from(*seed)) == Ok(None)).then(|| seed.as_bytes().to_vec()),
-            );
+            missing.extend((forest.lookup(head.tree, &seed) == Ok(None)).then(|| seed.as_bytes().to_vec()));
         }
         Ok(missing)
     }
@@ -206,7 +277,7 @@ impl<'s, 'a> Ledger<'s, 'a> {
         let (forest, mut events) = (Forest::dry(&catalog.store), Vec::new());
         for entry in unseen.collect::<Result<Vec<_>>>()?.iter().rev().filter(|entry| entry.kind != Kind::Restored) {
             for Claim { author, paths } in
-                claims.iter().filter(|claim| !matches!(claim.author, Author::Host | Author::User))
+                claims.iter().filter(|claim| matches!(claim.author, Author::Turn(_) | Author::Uncertain(..)))
             {
                 let selection = Selection::of(relative(paths.as_ref()).as_deref());
                 if differences(&forest, entry.base.map(|base| base.tree), entry.tree, &selection)?.is_empty() {
@@ -232,10 +303,12 @@ impl<'s, 'a> Ledger<'s, 'a> {
         let turn = match author {
             Author::Turn(turn) => Some(turn),
             Author::Uncertain(turns, _) => turns.last(),
-            Author::Host | Author::User => None,
+            Author::Host | Author::User | Author::OtherStore => None,
         };
-        let recorded = turn.and_then(|turn| Some((turn.key.as_str(), self.state.records.get(turn)?.number)));
-        recorded.unwrap_or((&self.state.key, self.state.chat.number()))
+        match turn.and_then(|turn| Some((turn, self.state.records.get(turn)?))) {
+            Some((turn, record)) => (record.origin.as_ref().map_or(&turn.key, |origin| &origin.key), record.number),
+            None => (self.chat_key(), self.state.chat.number()),
+        }
     }
 
     fn save_for(&self, claim: &Claim, is_first: bool) -> Result<Save> {
@@ -254,25 +327,38 @@ impl<'s, 'a> Ledger<'s, 'a> {
         let between_turns = |message: String| save(Kind::TurnStart, "turn_start", number, message);
         let turn = match &claim.author {
             Author::Turn(turn) => turn,
+            Author::User if self.session.place.is_loose() => return Ok(between_turns("as found before a step".into())),
             Author::User if is_first => return Ok(save(Kind::SessionStart, "session_start", 0, "initial".into())),
             Author::User => return Ok(between_turns("the user's edits".into())),
-            Author::Host => return Ok(between_turns(format!("written by {}", self.setting.host.name()))),
+            Author::Host => {
+                let name = self.setting.host.as_ref().map_or("the host", |(host, _)| host.name());
+                return Ok(between_turns(format!("{BY_HOST}{name}")));
+            }
+            Author::OtherStore => return Ok(between_turns("an agent's work, recorded with another folder".into())),
             Author::Uncertain(_, doubt) => {
                 return Ok(between_turns(format!("perhaps by turn {number}: {}", doubt.describe())));
             }
         };
         let record = self.state.records.get(turn).cloned().unwrap_or_default();
-        let open = self.state.chat.current.as_ref().filter(|open| *turn == self.state.turn_id(open.serial));
-        let mut message = open.and_then(|open| Some(open.message.as_ref()?.text.clone())).or(record.message);
-        if let (None, Some(part)) = (&message, record.parts.last()) {
-            message = self.session.catalog.entry_at(part.seq)?.and_then(|entry| entry.message);
-        }
         Ok(Save {
-            message,
+            message: self.message_of(turn)?,
             if_changed: record.adopted.is_empty(),
             series: Some(Link { latest: record.latest, adopted: record.adopted }),
             ..save(Kind::TurnEnd, "turn_end", number, String::new())
         })
+    }
+
+    /// The words that began a turn whose record is loaded.
+    pub fn message_of(&self, turn: &TurnId) -> Result<Option<String>> {
+        let Some(record) = self.state.records.get(turn) else { return Ok(None) };
+        let open = self.state.chat.current.as_ref().filter(|open| *turn == self.state.turn_id(open.serial));
+        match (
+            open.and_then(|open| Some(open.message.as_ref()?.text.clone())).or(record.message.clone()),
+            record.parts.last(),
+        ) {
+            (None, Some(part)) => Ok(self.session.catalog.entry_at(part.seq)?.and_then(|entry| entry.message)),
+            (message, _) => Ok(message),
+        }
     }
 
     /// The safety snapshots of the restores that the chat has not heard of, oldest first. It then has.
@@ -296,18 +382,18 @@ impl<'s, 'a> Ledger<'s, 'a> {
             return Ok(found);
         };
         let (forest, mut removed) = (Forest::dry(&catalog.store), Vec::new());
-        for seed in self.setting.host.seeded_paths().iter().map(|seed| RelPath::from(*seed)) {
+        for seed in self.seeded_paths() {
             if forest.lookup(first.tree, &seed)?.is_some() && forest.lookup(last.tree, &seed)?.is_none() {
                 removed.push(seed);
             }
         }
-        let (selection, by_host) = (Selection::of(Some(&removed)), format!("written by {}", self.setting.host.name()));
+        let selection = Selection::of(Some(&removed));
         for entry in catalog.entries(u64::MAX).take(if removed.is_empty() { 0 } else { MAX_UNSEEN }) {
             match entry? {
                 entry if entry.seq <= last.seq => break,
                 entry
                     if entry.kind == Kind::TurnStart
-                        && entry.message.as_ref() == Some(&by_host)
+                        && entry.message.as_ref().is_some_and(|message| message.starts_with(BY_HOST))
                         && standing(entry.seq) =>
                 {
                     let refills =

@@ -8,6 +8,7 @@ use crate::turns::{Activity, ChatState, Doubt, State, TurnId, TurnRecord};
 use crate::workspace::{Catalog, OF_SNAPSHOTS};
 
 const ACTIVITY: &str = "steps";
+const LINKED: &str = "linked";
 /// How many records of any chat a turn looks at. It adds at most one, so the sweep keeps ahead.
 const SWEPT_EACH_TURN: usize = 4;
 
@@ -31,6 +32,11 @@ fn record_note(turn: &TurnId) -> String {
 /// Version 0.1.0 marked so a snapshot that was made while several chats were at work.
 fn overlap_note(seq: u64) -> String {
     format!("{OF_SNAPSHOTS}overlap/{seq}")
+}
+
+/// Whether a turn or a restore that this store records reaches into another.
+pub(crate) fn is_linked(catalog: &Catalog) -> Result<bool> {
+    catalog.has_note(LINKED)
 }
 
 pub(super) fn knows_chat(catalog: &Catalog, key: &str) -> Result<bool> {
@@ -91,7 +97,15 @@ pub(super) fn store(catalog: &mut Catalog, state: &State, has_chat: bool) -> Res
         catalog.set_note(&chat_note(&state.key), &state.chat)?;
     }
     catalog.set_note(ACTIVITY, &state.activity)?;
+    if state.records.values().any(|record| record.origin.is_some() || !record.trail.folders.is_empty()) {
+        catalog.set_note(LINKED, &true)?;
+    }
     state.records.iter().try_for_each(|(turn, record)| catalog.set_note(&record_note(turn), record))
+}
+
+pub(super) fn record(catalog: &Catalog, turn: &TurnId) -> Result<Option<TurnRecord>> {
+    let name = record_note(turn);
+    catalog.note(&name)?.map(|record| upgraded(catalog, &name, Some(record))).transpose()
 }
 
 /// Every record of the key, across resets, oldest first.
@@ -120,7 +134,7 @@ fn upgraded(catalog: &Catalog, name: &str, record: Option<TurnRecord>) -> Result
         return Ok(TurnRecord { serial: serial.unwrap_or_default(), unwatched: true, ..TurnRecord::default() });
     };
     // Version 0.1.0 counted no steps, and kept uncertain snapshots among a turn's parts.
-    if record.step_count == 0 {
+    if record.step_count == 0 && record.origin.is_none() {
         for part in std::mem::take(&mut record.parts) {
             match (record.mixed, catalog.has_note(&overlap_note(part.seq))?) {
                 (true, _) => record.uncertain.push((part.seq, Doubt::CutOff)),
@@ -159,8 +173,10 @@ pub(super) fn sweep(catalog: &mut Catalog, state: &mut State) -> Result<()> {
 
 /// Whether so much has been saved since that nobody will say "undo that" of this turn.
 fn is_long_past(catalog: &Catalog, record: &TurnRecord) -> bool {
+    // Only its record ties a turn's folders together, whose stores are not at hand here.
+    let days = if record.trail.folders.is_empty() { 7 } else { 365 };
     let since = |head: crate::workspace::Entry| head.created_at.duration_since(record.began);
-    catalog.head().ok().flatten().is_some_and(|head| since(head) > jiff::SignedDuration::from_hours(24 * 7))
+    catalog.head().ok().flatten().is_some_and(|head| since(head) > jiff::SignedDuration::from_hours(24 * days))
 }
 
 /// Only for a key's oldest record: with nothing older, `last_turn` needs none to stop at.
@@ -168,6 +184,9 @@ fn drop_if_outdated(catalog: &mut Catalog, state: &State, name: &str, oldest: Op
     let Some(record) = oldest.filter(|_| state.records.keys().all(|turn| record_note(turn) != name)) else {
         return Ok(false);
     };
+    if !record.trail.folders.is_empty() && !is_long_past(catalog, &record) {
+        return Ok(false);
+    }
     for seq in record.parts.iter().map(|part| part.seq).chain(record.uncertain.iter().map(|uncertain| uncertain.0)) {
         if catalog.entry_at(seq)?.is_some() {
             return Ok(false);

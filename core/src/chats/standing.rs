@@ -1,7 +1,8 @@
-//! Which of a chat's turns are in force, what each came to, and which one "undo that" means.
+//! Which turns are in force in one store, and what each came to there.
 
 use std::collections::{BTreeSet, HashSet};
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 
 use itertools::Itertools;
 
@@ -12,10 +13,12 @@ use crate::diff::Contents;
 use crate::path::RelPath;
 use crate::restore::{self, effect_of, is_cache, is_log};
 use crate::tree::{Forest, Omitted};
-use crate::turns::{Doubt, Event, Part, TurnRecord, Verdict, Work, verdict};
+use crate::turns::{Doubt, Event, Part, Scope, TurnRecord, Verdict, Work, verdict};
 use crate::workspace::{Catalog, Entry, Lineage};
 
-/// A recorded turn, as it stands now.
+const MAX_IN_THE_WAY: usize = 1_000;
+
+/// A recorded turn, as it stands now in one store.
 #[derive(Debug, Clone)]
 pub(crate) struct Turn {
     pub key: String,
@@ -30,8 +33,8 @@ pub(crate) struct Turn {
 }
 
 /// What a turn's snapshots in force came to.
+#[derive(Clone, Default)]
 pub(crate) struct TurnFacts {
-    pub work: Work,
     /// Without caches and logs.
     pub changed: Vec<RelPath>,
     pub lost: Vec<Omitted>,
@@ -39,21 +42,33 @@ pub(crate) struct TurnFacts {
     pub unsaved: Vec<(RelPath, crate::Reason)>,
     pub has_pushed: bool,
     pub has_cache_changes: bool,
-    /// Each uncertain snapshot that changed more than caches and logs, with those paths.
-    pub uncertain: Vec<(Entry, Doubt, Vec<RelPath>)>,
+    /// Those that changed more than caches and logs.
+    pub uncertain: Vec<Uncertain>,
 }
 
-pub(crate) enum Choice {
-    Undo(Box<Turn>),
-    /// The turn that raises the question, and then earlier ones that could be meant.
-    Ask(Vec<Turn>),
-    /// The turn is not in the store as it happened, and the one before must not be taken for it.
-    Unrecorded(Box<Turn>),
-    NothingLeft,
+impl TurnFacts {
+    pub fn work(&self) -> Work {
+        match self {
+            Self { changed, .. } if !changed.is_empty() => Work::Files,
+            Self { has_pushed: false, lost, unsaved, uncertain, .. }
+                if lost.is_empty() && unsaved.is_empty() && uncertain.is_empty() =>
+            {
+                Work::Nothing
+            }
+            _ => Work::Unclear,
+        }
+    }
 }
 
-/// How many turns an `Ask` has at most.
-const CANDIDATES: usize = 4;
+/// A snapshot that may be a turn's work.
+#[derive(Clone)]
+pub(crate) struct Uncertain {
+    pub id: String,
+    /// The root of its store, if that is not the chat's own.
+    pub folder: Option<PathBuf>,
+    pub doubt: Doubt,
+    pub paths: Vec<RelPath>,
+}
 
 /// What head stands on, read only as far back as it is asked about.
 struct Line<'a> {
@@ -133,16 +148,7 @@ impl Turn {
             let cache_changes = effect.changed.extract_if(.., |path| is_cache(path) || is_log(path)).count();
             Ok::<_, crate::Error>((effect, cache_changes > 0))
         };
-        let (changed, lost, unsaved, uncertain) = Default::default();
-        let mut facts = TurnFacts {
-            work: Work::Nothing,
-            changed,
-            lost,
-            unsaved,
-            has_pushed: false,
-            has_cache_changes: false,
-            uncertain,
-        };
+        let mut facts = TurnFacts::default();
         for part in &self.standing {
             let (effect, has_cache_changes) = effect(part)?;
             facts.has_cache_changes |= has_cache_changes;
@@ -154,20 +160,19 @@ impl Turn {
         for (entry, doubt) in &self.uncertain {
             let (effect, _) = effect(entry)?;
             facts.lost.extend(effect.lost);
-            facts.uncertain.extend((!effect.changed.is_empty()).then(|| (entry.clone(), *doubt, effect.changed)));
+            let uncertain = Uncertain { id: entry.id.clone(), folder: None, doubt: *doubt, paths: effect.changed };
+            facts.uncertain.extend(Some(uncertain).filter(|uncertain| !uncertain.paths.is_empty()));
         }
         facts.changed = facts.changed.into_iter().unique().collect();
-        if !facts.changed.is_empty() {
-            facts.work = Work::Files;
-        } else if facts.has_pushed || !(facts.lost.is_empty() && facts.unsaved.is_empty() && facts.uncertain.is_empty())
-        {
-            facts.work = Work::Unclear;
-        }
         Ok(facts)
     }
 
+    pub fn has_other_folders(&self) -> bool {
+        self.record.origin.is_some() || !self.record.trail.folders.is_empty()
+    }
+
     pub fn verdict(&self, catalog: &Catalog) -> Result<Verdict> {
-        Ok(if self.is_undone { Verdict::PassOver } else { verdict(&self.record, self.facts(catalog)?.work) })
+        Ok(if self.is_undone { Verdict::PassOver } else { verdict(&self.record, self.facts(catalog)?.work()) })
     }
 
     /// The snapshots that are left of its work, oldest first, whether or not it was undone.
@@ -184,19 +189,21 @@ pub(crate) fn all_turns(catalog: &Catalog) -> Result<impl Iterator<Item = Result
     Ok(records.into_iter().rev().map(move |(key, record)| line.turn(&key, record)))
 }
 
-/// The newest turn of any chat that "undo that" would ask about, unless `snapshot` was made after it.
-pub(crate) fn unclear_turn_since(catalog: &Catalog, snapshot: &Entry) -> Result<Option<Turn>> {
-    for turn in all_turns(catalog)? {
+/// The turns of any chat that "undo that" has to get past, newest first, before it can mean `snapshot`. A turn that
+/// has other folders is among them whatever it did here.
+pub(crate) fn turns_in_the_way(catalog: &Catalog, snapshot: Option<&Entry>) -> Result<Vec<Turn>> {
+    let mut found = Vec::new();
+    for turn in all_turns(catalog)?.take(MAX_IN_THE_WAY) {
         let turn = turn?;
-        let is_own = turn.standing.iter().any(|part| part.seq == snapshot.seq);
-        if !is_own && turn.record.began < snapshot.created_at {
+        let is_own = |snapshot: &Entry| turn.standing.iter().any(|part| part.seq == snapshot.seq);
+        if snapshot.is_some_and(|snapshot| !is_own(snapshot) && turn.record.began < snapshot.created_at) {
             break;
         }
-        if turn.verdict(catalog)? == Verdict::Ask {
-            return Ok(Some(turn));
+        if turn.has_other_folders() || turn.verdict(catalog)? == Verdict::Ask {
+            found.push(turn);
         }
     }
-    Ok(None)
+    Ok(found)
 }
 
 impl Ledger<'_, '_> {
@@ -217,10 +224,20 @@ impl Ledger<'_, '_> {
         records.into_iter().map(|record| line.turn(&self.state.key, record)).collect()
     }
 
-    /// Saves the work of this chat's steps that is not saved yet, so that the turn before is not taken for theirs.
+    /// This chat's turn with that serial number.
+    pub fn turn(&mut self, serial: u64) -> Result<Option<Turn>> {
+        notes::store(self.session.catalog, &self.state, false)?;
+        let record = notes::record(self.session.catalog, &self.state.turn_id(serial))?;
+        Ok(self.turns(Vec::from_iter(record))?.pop())
+    }
+
+    /// Saves the work of this chat's steps and jobs that is not saved yet, so that the turn before is not taken for
+    /// theirs.
     pub fn settle(&mut self) -> Result<()> {
-        let has_steps = self.state.activity.steps.iter().any(|step| step.turn.key == self.state.key);
-        if has_steps && !self.report.has_looked { self.look() } else { Ok(()) }
+        let (activity, key) = (&self.state.activity, &self.state.key);
+        let has_steps = activity.steps.iter().any(|step| step.turn.key == *key && step.scope != Scope::Nothing);
+        let has_jobs = activity.jobs.iter().any(|(turn, _)| turn.key == *key) && self.session.place.root.exists();
+        if (has_steps || has_jobs) && !self.report.has_looked { self.look() } else { Ok(()) }
     }
 
     pub fn is_empty(&self, entry: &Entry) -> bool {
@@ -230,42 +247,31 @@ impl Ledger<'_, '_> {
             .is_ok_and(|listing| listing.children().is_ok_and(|children| children.is_empty()))
     }
 
-    pub fn last_turn(&mut self) -> Result<Choice> {
-        self.settle()?;
-        let (records, catalog, mut candidates) = (self.own_records()?, &*self.session.catalog, Vec::new());
+    /// This chat's newest turn before the serial number `end` that "undo that" may not pass over.
+    pub(super) fn turn_to_consider(&mut self, end: u64) -> Result<Option<Turn>> {
+        let (records, catalog) = (self.own_records()?, &*self.session.catalog);
         let mut line = Line::new(catalog)?;
-        for record in records.into_iter().rev() {
+        for record in records.into_iter().rev().filter(|record| record.serial < end) {
             let turn = line.turn(&self.state.key, record)?;
-            if candidates.is_empty() && !turn.is_undone && (turn.record.unwatched || turn.is_deleted) {
-                return Ok(Choice::Unrecorded(Box::new(turn)));
-            }
-            match (turn.verdict(catalog)?, candidates.is_empty()) {
-                (Verdict::Undo, true) => return Ok(Choice::Undo(Box::new(turn))),
-                (Verdict::Ask, true) => candidates.push(turn),
-                (Verdict::Undo | Verdict::Ask, false)
-                    if !turn.is_deleted && turn.facts(catalog)?.work == Work::Files =>
-                {
-                    candidates.push(turn)
-                }
-                _ => {}
-            }
-            if candidates.len() == CANDIDATES {
-                break;
+            let is_unrecorded = !turn.is_undone && (turn.record.unwatched || turn.is_deleted);
+            if is_unrecorded || turn.has_other_folders() || turn.verdict(catalog)? != Verdict::PassOver {
+                return Ok(Some(turn));
             }
         }
-        Ok(if candidates.is_empty() { Choice::NothingLeft } else { Choice::Ask(candidates) })
+        Ok(None)
     }
 
-    /// Reverses the turn's own changes, and leaves all other work in place.
-    pub fn undo_turn(&mut self, turn: &Turn, options: &UndoOptions) -> Result<Restore> {
+    /// Reverses the turns' own changes, and leaves all other work in place.
+    pub(super) fn undo_turns(&mut self, turns: &[Turn], options: &UndoOptions) -> Result<Restore> {
+        let standing =
+            turns.iter().flat_map(|turn| turn.standing.clone()).sorted_by_key(|entry| entry.seq).collect_vec();
         let line = std::cell::RefCell::new(Line::new(self.session.catalog)?);
-        let reseeded = self.reseeded(&turn.standing, |seq| {
-            line.borrow_mut().newest_in(seq..=seq).is_ok_and(|found| found.is_some())
-        })?;
+        let reseeded =
+            self.reseeded(&standing, |seq| line.borrow_mut().newest_in(seq..=seq).is_ok_and(|found| found.is_some()))?;
         drop(line);
-        let entries = [&turn.standing[..], &reseeded].concat();
+        let entries = [&standing[..], &reseeded].concat();
         let mut restore = restore::undo(self.session, entries.clone(), options)?;
-        if let Some(last) = turn.standing.last() {
+        if let Some(last) = standing.last() {
             restore.target.clone_from(&last.id);
         }
         if options.preview {
@@ -277,7 +283,7 @@ impl Ledger<'_, '_> {
             && restore::undo(self.session, entries, &rest).is_ok_and(|rest| rest.changes.is_empty())
         {
             let head = self.session.catalog.summary()?.head;
-            self.update_record(turn, |record| record.dismissed_by = head)?;
+            turns.iter().try_for_each(|turn| self.update_record(turn, |record| record.dismissed_by = head))?;
         }
         Ok(restore)
     }

@@ -13,6 +13,7 @@ pub(super) fn for_error(error: &Error, place: &str) -> String {
         Error::NoSuchSnapshot { name } => {
             format!("there is no snapshot {name:?}; `ws-ckpt list{place}` shows their ids")
         }
+        Error::NoSuchTurn { id } => format!("there is no turn {id:?}; `ws-ckpt turns` shows their ids"),
         Error::Pinned { id } => format!("{id:?} is pinned; unpin it first, or delete it with --force"),
         Error::Conflict(conflict) => format!(
             "{conflict}. Add `--conflicts keep` to undo the rest, or `--conflicts overwrite` to take the old versions"

@@ -52,7 +52,7 @@ pub(super) enum Command {
     #[command(after_help = examples!["ws-ckpt ls", "ws-ckpt ls -s v1 src"])]
     Ls(versions::LsArgs),
 
-    /// List agents' turns that ran something which may write, oldest first
+    /// List agents' latest turns, in all chats and folders or with -w in one, oldest first
     #[command(after_help = examples!["ws-ckpt turns", "ws-ckpt turns --since yesterday --format json"])]
     Turns(versions::TurnsArgs),
 
@@ -72,11 +72,12 @@ pub(super) enum Command {
     ])]
     Rollback(restores::RollbackArgs),
 
-    /// Reverse what one snapshot changed, merged with later work
+    /// Reverse what one snapshot or one agent's turn changed, merged with later work
     #[command(after_help = examples![
         "ws-ckpt undo --preview",
         "ws-ckpt undo -s v2 src/main.rs",
         "ws-ckpt undo -s v2 --conflicts keep",
+        "ws-ckpt undo --turn 3f9c1a07be",
     ])]
     Undo(restores::UndoArgs),
 
@@ -125,8 +126,8 @@ pub(super) enum Command {
     Init(stores::InitArgs),
 
     /// Remove a workspace's store whole, pinned snapshots too. The folder is not touched
-    #[command(after_help = examples!["ws-ckpt forget -w ../deleted-project"])]
-    Forget,
+    #[command(after_help = examples!["ws-ckpt forget -w ../deleted-project", "ws-ckpt forget --missing"])]
+    Forget(stores::ForgetArgs),
 
     /// Show an OpenClaw chat's whole history, across resets
     #[command(after_help = examples![

@@ -78,7 +78,7 @@ fn dispatch(command: Command, session: &Session, out: &mut Output) -> Result<()>
         Command::Verify => stores::verify(session, out),
         Command::Config(args) => config::config(args, session, out),
         Command::Init(args) => stores::init(args, session, out),
-        Command::Forget => stores::forget(session, out),
+        Command::Forget(args) => stores::forget(args, session, out),
         Command::History(args) => history::history(args, out),
         Command::Plugin(args) => plugin::plugin(args, session, out),
         Command::Completions { shell } => completions(shell, out),

@@ -6,13 +6,15 @@ use std::path::{Path, PathBuf};
 use clap::{ArgGroup, Args};
 use serde::Serialize;
 
+use super::advice::flag;
 use super::changes::{SCREENFUL, write_changes, write_rest, write_skipped};
-use super::output::{BAD, Inert, NAME, NOTABLE, Output, Text, shown};
+use super::output::{BAD, Inert, NAME, NOTABLE, Output, Text, shown, warn};
 use super::session::Session;
-use crate::chats::unclear_turn_since;
+use crate::api::error::some_of;
+use crate::chats::{LatestTurn, Restores};
 use crate::restore::{self, Unsaved};
 use crate::wording::{count, fold_repositories};
-use crate::{Error, OnConflict, RedoOptions, RelPath, Restore, Result, RollbackOptions, UndoOptions};
+use crate::{Error, OnConflict, RedoOptions, RelPath, Restore, Result, RollbackOptions, Turns, UndoOptions, Workspace};
 
 #[derive(Args)]
 struct Preview {
@@ -46,7 +48,8 @@ pub(super) struct RollbackArgs {
 pub(super) fn rollback(args: RollbackArgs, session: &Session, out: &mut Output) -> Result<()> {
     let RollbackArgs { snapshot, num_ancestors, preview: Preview { preview, expect }, include_git, paths } = args;
     let options = RollbackOptions { paths: session.locate_all(paths)?, preview, include_git, expect };
-    let (folder, restore) = session.run(|ws| match num_ancestors {
+    let first = options.paths.iter().flatten().next().cloned();
+    let (folder, restore) = session.run_for(first.as_ref(), |ws| match num_ancestors {
         Some(n) => ws.rollback(&ws.ancestor(n)?.id, options),
         None => ws.rollback(&snapshot.unwrap_or_default(), options),
     })?;
@@ -55,6 +58,9 @@ pub(super) fn rollback(args: RollbackArgs, session: &Session, out: &mut Output) 
 
 #[derive(Args)]
 pub(super) struct RedoArgs {
+    /// An agent's turn, in every folder that it changed, by the id that `ws-ckpt turns` shows
+    #[arg(long, value_name = "ID")]
+    turn: Option<String>,
     /// What to do with a path that was changed again and cannot be merged: fail, keep or overwrite
     #[arg(long, value_name = "HOW", default_value = "fail")]
     conflicts: String,
@@ -65,7 +71,7 @@ pub(super) struct RedoArgs {
 #[derive(Args)]
 pub(super) struct UndoArgs {
     /// An id, a unique prefix of one, or @WHEN [default: the latest turn or named checkpoint not yet undone]
-    #[arg(short, long, value_name = "ID")]
+    #[arg(short, long, value_name = "ID", conflicts_with = "turn")]
     snapshot: Option<String>,
     #[command(flatten)]
     merging: RedoArgs,
@@ -75,30 +81,66 @@ pub(super) struct UndoArgs {
 }
 
 pub(super) fn undo(UndoArgs { snapshot, merging, paths }: UndoArgs, session: &Session, out: &mut Output) -> Result<()> {
-    let RedoArgs { conflicts, preview: Preview { preview, expect } } = merging;
+    let RedoArgs { mut turn, conflicts, preview: Preview { preview, expect } } = merging;
     let conflicts = conflicts.parse()?;
-    let options = UndoOptions { paths: session.locate_all(paths)?, preview, conflicts, expect };
+    let mut options = UndoOptions { paths: session.locate_all(paths)?, preview, conflicts, expect };
+    if snapshot.is_none() && turn.is_none() {
+        turn = session.run(spanning_turn)?.1;
+    }
+    if let Some(id) = turn {
+        if let Some(folder) = session.named.as_deref().map(crate::workspace::canonical).transpose()? {
+            options.paths.iter_mut().flatten().for_each(|path| *path = folder.join(&path));
+        }
+        let (turn, restores) = Turns::open()?.undo_by_folder(&id, options)?;
+        for gap in &turn.gaps {
+            warn(&format!("{} was not saved, and stays as it is: {}", shown(gap.path.as_ref()), gap.gap.describe()));
+        }
+        for uncertain in &turn.facts.uncertain {
+            let folder = uncertain.folder.as_ref().unwrap_or(&turn.shares[0].0).to_string_lossy();
+            let (paths, command) = (
+                some_of(uncertain.paths.iter()),
+                format!("ws-ckpt undo {} {}", flag("-s", &uncertain.id), flag("-w", &folder)),
+            );
+            warn(&format!(
+                "{paths} may be its work too, and stays ({}). To undo that, run `{command}`",
+                uncertain.doubt.describe()
+            ));
+        }
+        out.place = format!(" --turn {}", turn.id());
+        return report_across(out, &restores, Some(format!("turn {}", turn.id())), Verb::Undo(conflicts));
+    }
     let (folder, restore) = session.run(|ws| match &snapshot {
         Some(name) => ws.undo(Some(name), options),
-        None => ws.with_existing(move |workspace| undo_latest(workspace, &options))?.ok_or(Error::NothingToUndo),
+        None => ws
+            .with_existing(move |workspace| restore::undo_latest(workspace, Unsaved::MayBeMeant, &options))?
+            .ok_or(Error::NothingToUndo),
     })?;
     report(out, &folder, &restore, Verb::Undo(conflicts))
 }
 
-/// A person who names no snapshot may mean unsaved changes, or an agent's turn that left no snapshot.
-fn undo_latest(workspace: &mut crate::workspace::LockedWorkspace<'_>, options: &UndoOptions) -> Result<Restore> {
-    if let Some(latest) = restore::latest_undoable(workspace)?.pop()
-        && let Some(turn) = unclear_turn_since(workspace.catalog, &latest)?
-    {
-        return Err(Error::UnclearTurn { chat: turn.key, turn: turn.record.number, snapshot: latest.id });
+/// A person who names no snapshot may mean an agent's turn that changed other folders too, or that left no snapshot.
+fn spanning_turn(workspace: &Workspace) -> Result<Option<String>> {
+    match Turns::open()?.latest_in(workspace)? {
+        (Some(LatestTurn::Spanning(id)), _) => Ok(Some(id)),
+        (Some(LatestTurn::Unclear { chat, number }), Some(snapshot)) => {
+            Err(Error::UnclearTurn { chat, turn: number, snapshot })
+        }
+        _ => Ok(None),
     }
-    restore::undo_latest(workspace, Unsaved::MayBeMeant, options)
 }
 
 pub(super) fn redo(args: RedoArgs, session: &Session, out: &mut Output) -> Result<()> {
-    let RedoArgs { conflicts, preview: Preview { preview, expect } } = args;
-    let conflicts = conflicts.parse()?;
-    let (folder, restore) = session.run(|ws| ws.redo(RedoOptions { preview, conflicts, expect }))?;
+    let RedoArgs { turn, conflicts, preview: Preview { preview, expect } } = args;
+    let (conflicts, turns) = (conflicts.parse()?, Turns::open()?);
+    let options = RedoOptions { preview, conflicts, expect };
+    let joint = match &turn {
+        Some(id) => Some(turns.redo_by_folder(id, &options)?.1),
+        None => turns.redo_if_joint(&session.workspace()?, &options)?,
+    };
+    if let Some(restores) = joint {
+        return report_across(out, &restores, turn.map(|id| format!("turn {id}")), Verb::Redo(conflicts));
+    }
+    let (folder, restore) = session.run(|ws| ws.redo(options))?;
     report(out, &folder, &restore, Verb::Redo(conflicts))
 }
 
@@ -118,10 +160,23 @@ fn report(out: &mut Output, folder: &Path, restore: &Restore, verb: Verb) -> Res
     }
 
     let (workspace, place) = (&shown(folder), out.place.clone());
-    out.report(&Located { workspace, restore }, |text| write_restore(text, workspace, restore, verb, &place))
+    out.report(&Located { workspace, restore }, |text| {
+        write_restore(text, &workspace.to_string(), restore, verb, &place)
+    })
 }
 
-fn write_restore(text: &mut Text, workspace: &RelPath, restore: &Restore, verb: Verb, place: &str) -> io::Result<()> {
+/// For a restore that may span folders, whose paths are given in full. `name` is what was restored.
+fn report_across(out: &mut Output, restores: &Restores, name: Option<String>, verb: Verb) -> Result<()> {
+    let (restore, place) = (restores.flatten(None), out.place.clone());
+    let folders = match &restores.sections()[..] {
+        [(only, _)] => shown(only).to_string(),
+        sections => count(sections.len(), "folder"),
+    };
+    let named = Restore { target: name.unwrap_or(restore.target.clone()), ..restore.clone() };
+    out.report(&restore, |text| write_restore(text, &folders, &named, verb, &place))
+}
+
+fn write_restore(text: &mut Text, workspace: &str, restore: &Restore, verb: Verb, place: &str) -> io::Result<()> {
     let Restore { target, changes, kept, merged, lost, conflicts, plan, safety } = restore;
     let most = if text.is_terminal() && safety.is_some() { SCREENFUL } else { usize::MAX };
     let changes = fold_repositories(changes);

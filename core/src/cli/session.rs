@@ -12,6 +12,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use signal_hook::consts::SIGINT;
 
 use crate::api::error::Context;
+use crate::workspace::canonical;
 use crate::{ErrorCode, Home, Options, Phase, Progress, Result, Workspace};
 
 const TICK: Duration = Duration::from_millis(50);
@@ -70,13 +71,36 @@ impl Session {
 
     /// Runs `job` on the command's workspace, and gives that workspace's path with the result.
     pub fn run<T>(&self, job: impl FnOnce(&Workspace) -> Result<T>) -> Result<(PathBuf, T)> {
-        match &self.named {
-            Some(folder) => self.run_on(folder, job),
-            None => {
-                let here = current_dir()?;
-                self.run_on(&Workspace::nearest(&Home::from_env()?, &here).unwrap_or(here), job)
-            }
+        self.run_on(&self.workspace()?, job)
+    }
+
+    /// As `run`. With no `-w`, a path outside this directory's workspace is looked for in the store that may have it.
+    pub fn run_for<T>(
+        &self,
+        path: Option<&PathBuf>,
+        job: impl FnOnce(&Workspace) -> Result<T>,
+    ) -> Result<(PathBuf, T)> {
+        let (own, home) = (self.workspace()?, Home::from_env()?);
+        let path =
+            path.filter(|_| self.named.is_none()).and_then(|path| canonical(path.parent()?).ok().zip(path.file_name()));
+        let is_elsewhere =
+            |path: &PathBuf| !path.starts_with(&own) || own.parent().is_none() || !home.store_dir(&own).is_dir();
+        let holder = path
+            .map(|(folder, name)| folder.join(name))
+            .filter(is_elsewhere)
+            .and_then(|path| Workspace::store_for(&home, &path));
+        self.run_on(&holder.unwrap_or(own), job)
+    }
+
+    /// The folder that `-w` names, or else the nearest workspace. In the home directory it is the loose paths' root.
+    pub fn workspace(&self) -> Result<PathBuf> {
+        if let Some(folder) = &self.named {
+            return Ok(folder.clone());
         }
+        let (here, home) = (current_dir()?, Home::from_env()?);
+        let is_home = home.user_dir.as_ref().is_some_and(|folder| canonical(folder).is_ok_and(|folder| folder == here));
+        let found = if is_home { Workspace::store_for(&home, &here) } else { Workspace::nearest(&home, &here) };
+        Ok(found.unwrap_or(here))
     }
 
     pub fn run_on<T>(&self, folder: &Path, job: impl FnOnce(&Workspace) -> Result<T>) -> Result<(PathBuf, T)> {

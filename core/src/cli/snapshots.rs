@@ -151,9 +151,9 @@ pub(super) struct ShowArgs {
 pub(super) fn show(ShowArgs { snapshot, path }: ShowArgs, session: &Session, out: &mut Output) -> Result<()> {
     let path = session.locate(path)?;
     if out.format == Format::Table && !out.stdout.is_terminal() {
-        return session.run(|ws| ws.read_into(&snapshot, &path, &mut out.stdout)).map(drop);
+        return session.run_for(Some(&path), |ws| ws.read_into(&snapshot, &path, &mut out.stdout)).map(drop);
     }
-    let (_, bytes) = session.run(|ws| ws.read(&snapshot, &path))?;
+    let (_, bytes) = session.run_for(Some(&path), |ws| ws.read(&snapshot, &path))?;
     let (encoding, content) = match std::str::from_utf8(&bytes) {
         Ok(text) => ("utf-8", text.to_owned()),
         Err(_) => ("base64", BASE64_STANDARD.encode(&bytes)),

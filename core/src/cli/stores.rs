@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use clap::{ArgGroup, Args, ValueHint};
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::changes::write_skipped;
@@ -11,7 +12,11 @@ use super::config::retention;
 use super::output::{Inert, NOTABLE, Output, Text, shown};
 use super::session::{Session, current_dir};
 use super::table::table;
+use crate::api::error::some_of;
+use crate::chats::{interrupted_restores, trail_of_all_chats};
+use crate::turns::Gap;
 use crate::wording::{count, size};
+use crate::workspace::{LOOSE_ROOT, LockedWorkspace};
 use crate::{Error, ErrorCode, RelPath, Removal, Result, ScanMode, Status, Workspace};
 
 #[derive(Args)]
@@ -45,7 +50,46 @@ pub(super) fn init(InitArgs { moved_from }: InitArgs, session: &Session, out: &m
     })
 }
 
-pub(super) fn forget(session: &Session, out: &mut Output) -> Result<()> {
+#[derive(Args)]
+pub(super) struct ForgetArgs {
+    /// Every store
+    #[arg(long, conflicts_with = "missing")]
+    all: bool,
+    /// Every store whose folder has moved or gone. Mount any volume that holds a workspace first
+    #[arg(long)]
+    missing: bool,
+}
+
+/// One store that cannot be removed does not keep the others.
+fn forget_many(only_missing: bool, session: &Session, out: &mut Output) -> Result<()> {
+    #[derive(Serialize)]
+    struct Forgotten {
+        workspace: RelPath,
+        #[serde(flatten)]
+        removal: Removal,
+    }
+
+    session.whole_home(if only_missing { "--missing" } else { "--all" })?;
+    let is_missing =
+        |folder: &PathBuf| folder.symlink_metadata().is_err_and(|cause| cause.kind() == io::ErrorKind::NotFound);
+    let folders = session.all_workspaces()?.into_iter().filter(|folder| !only_missing || is_missing(folder));
+    let (done, failures): (Vec<_>, Vec<_>) =
+        folders.map(|folder| session.run_on(&folder, Workspace::forget)).partition_result();
+    if let Some(failure) = failures.into_iter().next() {
+        return Err(failure.within(format!("removed {}, but not all", count(done.len(), "store"))));
+    }
+    let forgotten =
+        done.iter().map(|(folder, removal)| Forgotten { workspace: shown(folder), removal: removal.clone() });
+    out.report(&forgotten.collect_vec(), |text| {
+        done.iter().try_for_each(|(folder, removal)| write_removal(text, folder, removal))?;
+        writeln!(text, "Removed {}", count(done.len(), "store"))
+    })
+}
+
+pub(super) fn forget(ForgetArgs { all, missing }: ForgetArgs, session: &Session, out: &mut Output) -> Result<()> {
+    if all || missing {
+        return forget_many(missing, session, out);
+    }
     let (folder, removal) = session.run(|ws| {
         // Nothing brings a store back, so it is not enough to stand somewhere inside its workspace.
         if session.named.is_none() && ws.path() != current_dir()? {
@@ -135,12 +179,63 @@ pub(super) fn status(StatusArgs { all }: StatusArgs, session: &Session, out: &mu
     if all {
         return status_of_all(session, out);
     }
-    let (_, status) = session.run(Workspace::status)?;
+    let (_, status) = session.run(status_with_chats)?;
     out.report(&status, |text| write_status(text, &status))
 }
 
-fn write_status(text: &mut Text, status: &Status) -> io::Result<()> {
-    let missing = if status.workspace_exists { "" } else { " (missing)" };
+/// A workspace's status, with where its chats have been followed.
+#[derive(Serialize)]
+struct FullStatus {
+    #[serde(flatten)]
+    status: Status,
+    /// The other workspaces that they have worked in.
+    followed: Vec<RelPath>,
+    /// The latest of the paths outside any workspace that were saved for them.
+    loose_paths: Vec<RelPath>,
+    unsaved: Vec<UnsavedPath>,
+}
+
+#[derive(Serialize)]
+struct UnsavedPath {
+    path: RelPath,
+    reason: Gap,
+}
+
+fn status_with_chats(workspace: &Workspace) -> Result<FullStatus> {
+    let mut status = workspace.status()?;
+    let read = |session: &mut LockedWorkspace<'_>| {
+        Ok((trail_of_all_chats(session.catalog)?, interrupted_restores(session.catalog)?))
+    };
+    let (trail, stopped) = workspace.with_existing(read)?.unwrap_or_default();
+    status.warnings.extend(stopped.into_iter().map(|(_, stopped)| match stopped.turn {
+        Some((id, _)) => format!("An undo stopped between two folders. `ws-ckpt undo --turn {id}` finishes it, and `ws-ckpt redo` takes it back."),
+        None if stopped.is_redo => "A redo stopped between two folders. `ws-ckpt redo` finishes it.".to_owned(),
+        None => "A rollback stopped between two folders. `ws-ckpt redo` takes it back.".to_owned(),
+    }));
+    let mut followed = Vec::new();
+    for folder in trail.folders.iter().map(Path::new) {
+        // A store that has been forgotten has nothing to report.
+        let Ok(other) = Workspace::open(folder).and_then(|other| other.status()) else { continue };
+        let own = Vec::from_iter(other.warnings.into_iter().filter(|warning| !status.warnings.contains(warning)));
+        status.warnings.extend(own.iter().map(|warning| format!("In {}: {warning}", shown(folder))));
+        followed.extend((other.snapshots > 0 && folder != Path::new(LOOSE_ROOT)).then(|| shown(folder)));
+    }
+    let unsaved =
+        trail.unsaved.iter().map(|each| UnsavedPath { path: shown(each.path.as_ref()), reason: each.gap }).collect();
+    Ok(FullStatus {
+        status,
+        followed,
+        loose_paths: trail.loose.iter().map(|path| shown(path.as_ref())).collect(),
+        unsaved,
+    })
+}
+
+fn write_status(text: &mut Text, FullStatus { status, followed, loose_paths, unsaved }: &FullStatus) -> io::Result<()> {
+    let missing = match status.workspace_exists {
+        true if status.workspace == Path::new(LOOSE_ROOT) => " (single paths outside any workspace)",
+        true => "",
+        false => " (missing)",
+    };
     let (used, cap, free) =
         (size(status.store_bytes), size(status.settings.max_store_size), size(status.disk_free_bytes));
     let scan = match status.scan {
@@ -156,7 +251,12 @@ fn write_status(text: &mut Text, status: &Status) -> io::Result<()> {
         ("Auto cleanup", retention(&status.settings)),
         ("Scan", format!("{scan}: {}", status.scan_reason)),
     ];
-    table(text, None, rows.map(|(name, value)| [name.into(), value]))?;
+    let followed = followed.iter().map(|folder| ("Followed into", folder.to_string()));
+    let loose = (!loose_paths.is_empty()).then(|| ("Single paths", some_of(loose_paths.iter())));
+    table(text, None, rows.into_iter().chain(followed).chain(loose).map(|(name, value)| [name.into(), value]))?;
+    for each in unsaved {
+        writeln!(text, "{} {}: {}", text.paint(NOTABLE, "not saved"), each.path, each.reason.describe())?;
+    }
     write_skipped(text, "left out", &status.skipped)?;
     status.warnings.iter().try_for_each(|line| writeln!(text, "{} {}", text.paint(NOTABLE, "warning:"), Inert(line)))
 }
@@ -178,6 +278,9 @@ fn status_of_all(session: &Session, out: &mut Output) -> Result<()> {
     let row = |store: &Known| match store {
         Known::Read(status) => {
             let note = match status.workspace_exists {
+                true if status.workspace == Path::new(LOOSE_ROOT) => {
+                    format!("single paths outside any workspace. {}", status.warnings.join(" "))
+                }
                 true => status.warnings.join(" "),
                 false => "missing: `forget -w` it, or run `init --moved-from` in its new place".into(),
             };

@@ -1,22 +1,21 @@
 //! Commands that find a version: log, ls and turns.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
+use itertools::Itertools;
 use jiff::Timestamp;
-use serde::Serialize;
 use serde_json::Value;
 
 use super::changes::write_patch;
-use super::output::{Output, shown};
-use super::session::Session;
+use super::output::Output;
+use super::session::{Session, current_dir};
 use super::table::table;
 use crate::api::error::first_of;
-use crate::chats::{Turn, all_turns};
-use crate::turns::Starter;
-use crate::workspace::Catalog;
-use crate::{LogOptions, PathInfo, PathKind, RelPath, Result, Version};
+use crate::chats::shown_path;
+use crate::workspace::{LOOSE_ROOT, canonical};
+use crate::{LogOptions, PathInfo, PathKind, RelPath, Result, TurnInfo, Turns, TurnsOptions, Version};
 
 const FILES_SHOWN: usize = 3;
 
@@ -49,7 +48,13 @@ pub(super) fn log(
     out: &mut Output,
 ) -> Result<()> {
     let path = session.locate(path)?;
-    let (_, versions) = session.run(|ws| ws.log(&path, LogOptions { limit, before, since, patch }))?;
+    let (folder, mut versions) =
+        session.run_for(Some(&path), |ws| ws.log(&path, LogOptions { limit, before, since, patch }))?;
+    if folder == Path::new(LOOSE_ROOT) {
+        versions
+            .iter_mut()
+            .for_each(|version| version.change = version.change.with_paths(|path| shown_path(None, &folder, path)));
+    }
     let zone = jiff::tz::TimeZone::system();
     let row = |Version { snapshot, change }: &Version| {
         let field = |name| snapshot.metadata.as_ref().and_then(|metadata| metadata.get(name));
@@ -103,93 +108,45 @@ pub(super) fn ls(LsArgs { snapshot, path }: LsArgs, session: &Session, out: &mut
 #[derive(Args)]
 pub(super) struct TurnsArgs {
     /// Only the newest N
-    #[arg(long, value_name = "N")]
-    limit: Option<usize>,
+    #[arg(long, value_name = "N", default_value_t = 50)]
+    limit: usize,
     /// Only from this time on, such as 2h, yesterday or 2027-01-02T15:00
     #[arg(long, value_name = "WHEN")]
     since: Option<String>,
 }
 
-#[derive(Serialize)]
-struct ListedTurn {
-    /// The snapshot that `undo` takes for it. A turn that changed nothing saved has none.
-    snapshot: Option<String>,
-    chat: String,
-    turn: u64,
-    began_at: Timestamp,
-    started_by: Starter,
-    message: Option<String>,
-    message_id: Option<String>,
-    ran: Vec<String>,
-    changed: Vec<RelPath>,
-    /// The snapshots that may be its work.
-    uncertain: Vec<String>,
-    undone: bool,
-}
-
-impl ListedTurn {
-    fn of(catalog: &Catalog, turn: Turn) -> Result<Self> {
-        let turn = Turn { standing: turn.parts(catalog)?, ..turn };
-        let (facts, Turn { key, record, mut standing, is_undone, .. }) = (turn.facts(catalog)?, turn);
-        Ok(Self {
-            snapshot: standing.pop().map(|entry| entry.id),
-            chat: key,
-            turn: record.number,
-            began_at: record.began,
-            started_by: record.starter,
-            message: record.message,
-            message_id: record.message_id,
-            ran: record.ran,
-            changed: facts.changed,
-            uncertain: facts.uncertain.into_iter().map(|(entry, ..)| entry.id).collect(),
-            undone: is_undone,
-        })
-    }
-
-    fn row(&self, zone: &jiff::tz::TimeZone) -> [String; 6] {
-        let files = self.changed.iter().map(|path| path.repository().unwrap_or_else(|| path.clone()));
-        let marks = [
-            (self.undone, "(undone) "),
-            (self.started_by == Starter::Host, "(by the host) "),
-            (!self.uncertain.is_empty(), "(and perhaps more) "),
-        ];
-        let marks = marks.map(|(is_on, mark)| if is_on { mark } else { "" }).concat();
-        let files = marks + &first_of(itertools::Itertools::unique(files), FILES_SHOWN);
-        [
-            self.snapshot.clone().unwrap_or("-".into()),
-            cell(self.began_at, zone),
-            self.chat.clone(),
-            self.turn.to_string(),
-            files,
-            self.message.clone().unwrap_or_default(),
-        ]
-    }
+fn turn_row(turn: &TurnInfo, base: Option<&Path>, zone: &jiff::tz::TimeZone) -> [String; 6] {
+    let name =
+        |path: &RelPath| shown_path(base, Path::new(LOOSE_ROOT), &path.repository().unwrap_or_else(|| path.clone()));
+    let marks = [
+        (turn.undone, "(undone) "),
+        (turn.by_host, "(by the host) "),
+        (!turn.uncertain.is_empty(), "(and perhaps more) "),
+        (!turn.unsaved.is_empty(), "(not all saved) "),
+    ];
+    let marks = marks.map(|(is_on, mark)| if is_on { mark } else { "" }).concat();
+    let files = marks + &first_of(turn.changed.iter().map(name).unique(), FILES_SHOWN);
+    [
+        turn.id.clone(),
+        cell(turn.began_at, zone),
+        turn.chat.clone(),
+        turn.turn.to_string(),
+        files,
+        turn.message.clone().unwrap_or_default(),
+    ]
 }
 
 pub(super) fn turns(TurnsArgs { limit, since }: TurnsArgs, session: &Session, out: &mut Output) -> Result<()> {
-    let (folder, turns) = session.run(|ws| {
-        ws.with_existing(move |workspace| {
-            let (since, mut turns) = (since.map(|when| workspace.period(&when)).transpose()?, Vec::new());
-            for turn in all_turns(workspace.catalog)? {
-                let turn = turn?;
-                if Some(turns.len()) == limit || since.is_some_and(|since| turn.record.began < since.start) {
-                    break;
-                }
-                if turn.record.step_count > 0 || !(turn.record.parts.is_empty() && turn.record.uncertain.is_empty()) {
-                    turns.push(ListedTurn::of(workspace.catalog, turn)?);
-                }
-            }
-            turns.reverse();
-            Ok(turns)
-        })
-    })?;
-    let (turns, zone) = (turns.unwrap_or_default(), jiff::tz::TimeZone::system());
+    let workspace = session.named.as_deref().map(canonical).transpose()?;
+    let turns = Turns::open()?.list(TurnsOptions { workspace: workspace.clone(), limit: Some(limit), since })?;
+    let (base, zone) =
+        (workspace.or_else(|| current_dir().ok()).filter(|base| base.parent().is_some()), jiff::tz::TimeZone::system());
     out.report(&turns, |text| match turns.is_empty() {
-        true => writeln!(text, "No agent's turns in {}", shown(&folder)),
+        true => writeln!(text, "No agent's turn is recorded"),
         false => table(
             text,
             Some(["ID", "BEGAN", "CHAT", "TURN", "FILES", "MESSAGE"]),
-            turns.iter().map(|turn| turn.row(&zone)),
+            turns.iter().map(|turn| turn_row(turn, base.as_deref(), &zone)),
         ),
     })
 }

@@ -4,6 +4,9 @@ use serde_json::Value;
 
 use super::{Outcome, ToolKind, paths_in_patch, pid_in, texts};
 
+pub(super) const SAVED_STATE: [&str; 8] =
+    ["config.yaml", ".env", "SOUL.md", "memories", "skills", "hooks", "scripts", "cron/jobs.json"];
+
 const READING_TOOLS: [&str; 20] = [
     "read_file",
     "search_files",
@@ -40,11 +43,15 @@ pub(super) fn tool_kind<'a>(tool: &str, arguments: &'a Value) -> ToolKind<'a> {
     match tool {
         _ if READING_TOOLS.contains(&tool) => ToolKind::Reads,
         "process" if matches!(arguments["action"].as_str(), Some("list" | "poll" | "log" | "wait")) => ToolKind::Reads,
-        "memory" => ToolKind::Elsewhere,
+        "memory" => ToolKind::HostFiles(&["memories"]),
+        "skill_manage" => ToolKind::HostFiles(&["skills"]),
+        "cronjob" if arguments["action"] == "list" => ToolKind::Reads,
+        "cronjob" => ToolKind::HostFiles(&["cron/jobs.json"]),
+        "execute_code" => arguments["code"].as_str().map_or(ToolKind::Unknown, ToolKind::Code),
         "write_file" | "patch" => {
             ToolKind::Files([texts(arguments, &["path"]), paths_in_patch(&arguments["patch"])].concat())
         }
-        "terminal" => arguments["command"].as_str().map_or(ToolKind::Unknown, ToolKind::Shell),
+        "terminal" => ToolKind::of_shell_tool(arguments),
         _ => ToolKind::Unknown,
     }
 }

@@ -22,13 +22,37 @@ pub enum Host {
 pub(crate) enum ToolKind<'a> {
     /// It only reads or talks, or what it starts fires hooks of its own.
     Reads,
-    /// It changes something outside the workspace, such as the host's memory.
-    Elsewhere,
+    /// It changes these paths of the host's state folder, such as its memory, and nothing in the workspace.
+    HostFiles(&'static [&'static str]),
     /// It writes these paths, as the model spelled them.
     Files(Vec<&'a str>),
-    Shell(&'a str),
-    /// It runs code, or we do not know it.
+    Shell(ShellCall<'a>),
+    Code(&'a str),
     Unknown,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct ShellCall<'a> {
+    pub command: &'a str,
+    pub workdir: Option<&'a str>,
+    pub variables: Vec<(&'a str, &'a str)>,
+}
+
+impl<'a> ToolKind<'a> {
+    /// Both hosts' shell tools have these parameters.
+    fn of_shell_tool(arguments: &'a Value) -> Self {
+        let variables = arguments["env"].as_object().into_iter().flatten();
+        let variables = variables.map(|(name, value)| (name.as_str(), value.as_str().unwrap_or_default())).collect();
+        let workdir = arguments["workdir"].as_str().filter(|folder| !folder.trim().is_empty());
+        arguments["command"]
+            .as_str()
+            .map_or(Self::Unknown, |command| Self::Shell(ShellCall { command, workdir, variables }))
+    }
+}
+
+/// The paths of any host's state folder that hold config, skills, memory or schedules. Nothing else there is saved.
+pub(crate) fn saved_state_paths() -> impl Iterator<Item = &'static str> {
+    openclaw::SAVED_STATE.into_iter().chain(hermes::SAVED_STATE)
 }
 
 /// What a tool's result adds to its arguments.
@@ -84,6 +108,21 @@ impl Host {
         self == Self::OpenClaw
     }
 
+    /// Whether `cd`, `export` and `workdir` last from one command to the next.
+    pub(crate) fn has_lasting_shell(self) -> bool {
+        self == Self::Hermes
+    }
+
+    /// The host's own command, which can change any of its settings.
+    pub(crate) fn command(self) -> &'static str {
+        if self == Self::OpenClaw { "openclaw" } else { "hermes" }
+    }
+
+    /// The variable that can put the host's config outside its state folder.
+    pub(crate) fn config_variable(self) -> Option<&'static str> {
+        (self == Self::OpenClaw).then_some("OPENCLAW_CONFIG_PATH")
+    }
+
     /// Whether the host wrote this message itself, going by its words and its chat's key.
     pub(crate) fn is_own_prompt(self, key: &str, message: &str) -> bool {
         match self {
@@ -95,6 +134,10 @@ impl Host {
     /// The paths that the host writes into a workspace when it finds them missing.
     pub(crate) fn seeded_paths(self) -> &'static [&'static str] {
         if self == Self::OpenClaw { &openclaw::SEEDED } else { &[] }
+    }
+
+    pub(crate) fn all_seeded_paths() -> &'static [&'static str] {
+        &openclaw::SEEDED
     }
 }
 

@@ -1,4 +1,5 @@
-//! The two settings that belong to a host, `autoCheckpoint` and `workspace`: where each host keeps them, and which wins.
+//! The settings that belong to a host, `autoCheckpoint`, `followAgent` and `workspace`: where each host keeps them, and
+//! which value wins.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -15,10 +16,12 @@ use crate::config::host_file::{edit_file, edit_yaml, invalid_file, read_text};
 use crate::config::yaml::Yaml;
 
 pub(crate) const AUTO_CHECKPOINT: &str = "autoCheckpoint";
+pub(crate) const FOLLOW_AGENT: &str = "followAgent";
 pub(crate) const WORKSPACE: &str = "workspace";
 /// In `plugin-state.json`: each agent's workspace, by the agent's id.
 const WORKSPACES: &str = "workspaces";
 const AUTO_CHECKPOINT_VARIABLE: &str = "WS_CKPT_AUTO_CHECKPOINT";
+const FOLLOW_AGENT_VARIABLE: &str = "WS_CKPT_FOLLOW_AGENT";
 const WORKSPACE_VARIABLE: &str = "WS_CKPT_WORKSPACE";
 const DEFAULT_AGENT: &str = "main";
 /// A file changed more recently than this may change again without its timestamps showing it.
@@ -28,6 +31,7 @@ const SETTLED: Duration = Duration::from_millis(50);
 #[derive(Debug, Clone, Default)]
 pub struct Configured {
     pub auto_checkpoint: Option<bool>,
+    pub follow_agent: Option<bool>,
     pub workspace: Option<String>,
 }
 
@@ -43,6 +47,7 @@ pub(crate) enum Source {
 #[derive(Debug, Clone)]
 pub(crate) struct Switches {
     pub auto_checkpoint: (bool, Source),
+    pub follow_agent: (bool, Source),
     pub workspace: (PathBuf, Source),
 }
 
@@ -50,6 +55,7 @@ pub(crate) struct Switches {
 #[derive(Debug, Clone)]
 pub(crate) enum Switch {
     AutoCheckpoint(Option<bool>),
+    FollowAgent(Option<bool>),
     Workspace(Option<String>),
 }
 
@@ -57,6 +63,7 @@ pub(crate) enum Switch {
 #[derive(Debug, Clone, Default)]
 struct Saved {
     auto_checkpoint: Option<String>,
+    follow_agent: Option<String>,
     workspace: Option<String>,
     agents: Map<String, Value>,
 }
@@ -69,6 +76,13 @@ pub(crate) struct SwitchFile {
     pub configured: Configured,
     /// The last reading, and the inode, size and change time that it is good for.
     cache: Option<([i64; 4], Saved)>,
+}
+
+impl Switches {
+    /// A chat that its host confines is followed nowhere, since an undo would then reach where it cannot.
+    pub fn follows(&self, chat: &Chat) -> bool {
+        self.follow_agent.0 && !chat.sandboxed
+    }
 }
 
 impl SwitchFile {
@@ -90,20 +104,34 @@ impl SwitchFile {
             Some((text, source)) => (self.folder(&text, &chat.workspace)?, source),
             None => (chat.workspace.clone(), Source::Default),
         };
-        let configured = self.configured.auto_checkpoint.map(|on| on.to_string());
-        let auto_checkpoint = match self.choose(AUTO_CHECKPOINT_VARIABLE, saved.auto_checkpoint, configured) {
-            Some((text, source)) => {
-                let unclear = |cause: Error| cause.within(format!("fix {AUTO_CHECKPOINT} in {source}"));
-                (parse_switch(&text).map_err(unclear)?, source)
-            }
-            None => (true, Source::Default),
+        let switch = |key, variable, saved, configured: Option<bool>| {
+            let Some((text, source)) = self.choose(variable, saved, configured.map(|on| on.to_string())) else {
+                return Ok((true, Source::Default));
+            };
+            let unclear = |cause: Error| cause.within(format!("fix {key} in {source}"));
+            Ok::<_, Error>((parse_switch(&text).map_err(unclear)?, source))
         };
-        Ok(Switches { auto_checkpoint, workspace })
+        Ok(Switches {
+            auto_checkpoint: switch(
+                AUTO_CHECKPOINT,
+                AUTO_CHECKPOINT_VARIABLE,
+                saved.auto_checkpoint,
+                self.configured.auto_checkpoint,
+            )?,
+            follow_agent: switch(
+                FOLLOW_AGENT,
+                FOLLOW_AGENT_VARIABLE,
+                saved.follow_agent,
+                self.configured.follow_agent,
+            )?,
+            workspace,
+        })
     }
 
     pub fn write(&self, chat: &Chat, switch: &Switch) -> Result<()> {
         let (key, value) = match switch {
             Switch::AutoCheckpoint(on) => (AUTO_CHECKPOINT, on.map(Value::from)),
+            Switch::FollowAgent(on) => (FOLLOW_AGENT, on.map(Value::from)),
             Switch::Workspace(folder) => (WORKSPACE, folder.clone().map(Value::from)),
         };
         if self.host == Host::Hermes {
@@ -167,7 +195,12 @@ impl Saved {
     fn from_yaml(text: String) -> Result<Self, String> {
         let yaml = Yaml::parse_section(text, "plugins")?;
         let read = |key| yaml.scalar(&["plugins", PLUGIN_ID, key]).map(|text| text.map(str::to_owned));
-        Ok(Self { auto_checkpoint: read(AUTO_CHECKPOINT)?, workspace: read(WORKSPACE)?, agents: Map::new() })
+        Ok(Self {
+            auto_checkpoint: read(AUTO_CHECKPOINT)?,
+            follow_agent: read(FOLLOW_AGENT)?,
+            workspace: read(WORKSPACE)?,
+            agents: Map::new(),
+        })
     }
 
     fn from_json(text: &str) -> Result<Self, String> {
@@ -178,6 +211,8 @@ impl Saved {
                 Value::Null => {}
                 Value::String(text) if is(AUTO_CHECKPOINT) => saved.auto_checkpoint = Some(text),
                 other if is(AUTO_CHECKPOINT) => saved.auto_checkpoint = Some(other.to_string()),
+                Value::String(text) if is(FOLLOW_AGENT) => saved.follow_agent = Some(text),
+                other if is(FOLLOW_AGENT) => saved.follow_agent = Some(other.to_string()),
                 Value::String(text) if is(WORKSPACE) => saved.workspace = Some(text),
                 Value::Object(agents) if is(WORKSPACES) && agents.values().all(Value::is_string) => {
                     saved.agents = agents

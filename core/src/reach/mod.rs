@@ -1,4 +1,6 @@
-//! Tells whether a shell command is known to only read. It runs nothing, and reads no file or environment.
+//! From a command or a piece of code to what it may change. It runs nothing.
+//!
+//! `targets` finds the paths. The rest tells from the text alone whether a shell command is known to only read:
 //!
 //! ```text
 //! text -> parse -> syntax tree -> walk -> words of one command -> programs -> Reach
@@ -14,6 +16,7 @@ mod parse;
 mod programs;
 mod scripts;
 mod tables;
+pub(crate) mod targets;
 #[cfg(test)]
 mod tests;
 mod walk;

@@ -6,7 +6,7 @@
 
 use brush_parser::{ParserOptions, Token, ast, parse_tokens, uncached_tokenize_str};
 
-const MAX_BYTES: usize = 1 << 20;
+pub(super) const MAX_BYTES: usize = 1 << 20;
 /// Bounds the number of tokens. The tokenizer takes quadratic time for those that follow `<<` on a line.
 const MAX_SEPARATORS: usize = 4096;
 /// The tokenizer recurses once for each nested `$(`, `${` or `$[`.

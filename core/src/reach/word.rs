@@ -164,13 +164,13 @@ fn is_plain_parameter(inner: &str) -> bool {
     !name.is_empty() && is_known && !operation.contains(['$', '`', '\\', '\'', '"', '(', '{'])
 }
 
-fn name_length(text: &str) -> usize {
+pub(super) fn name_length(text: &str) -> usize {
     text.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || *byte == b'_').count()
 }
 
 /// Takes `(...)` and returns what is inside. It refuses comments and here-documents, in which a `)` closes nothing.
 /// A `)` that ends a `case` pattern cuts the script short, which then fails to parse.
-fn take_parenthesized<'a>(rest: &mut &'a str) -> Option<&'a str> {
+pub(super) fn take_parenthesized<'a>(rest: &mut &'a str) -> Option<&'a str> {
     let source = *rest;
     let mut open = Vec::new();
     let mut previous = ' ';
@@ -205,13 +205,13 @@ pub(super) fn take_char(rest: &mut &str) -> Option<char> {
     Some(c)
 }
 
-fn take<'a>(rest: &mut &'a str, length: usize) -> &'a str {
+pub(super) fn take<'a>(rest: &mut &'a str, length: usize) -> &'a str {
     let (head, tail) = rest.split_at(length);
     *rest = tail;
     head
 }
 
-fn take_until<'a>(rest: &mut &'a str, end: char) -> Option<&'a str> {
+pub(super) fn take_until<'a>(rest: &mut &'a str, end: char) -> Option<&'a str> {
     let (head, tail) = rest.split_once(end)?;
     *rest = tail;
     Some(head)

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use crate::api::OnConflict;
 use crate::api::error::Result;
 use crate::path::RelPath;
-use crate::tree::{Forest, Node, Omitted, Selection, differences, left_out_differences};
+use crate::tree::{Forest, Node, Omitted, Selection, differences, left_out_differences, topmost_differences};
 use crate::workspace::{Entry, RequestKey};
 
 pub(super) struct Goal {
@@ -95,6 +95,16 @@ impl Goal {
         }
         paths.retain(|path| selection.touches(path));
         Ok(paths)
+    }
+
+    /// What has to be looked at in the store of loose paths. A repository is only ever judged whole.
+    pub fn focus(&self, forest: &Forest<'_>) -> Result<Vec<RelPath>> {
+        let mut paths =
+            self.paths.clone().filter(|_| matches!(self.action, Action::Rollback { .. })).unwrap_or_default();
+        for change in self.changes() {
+            topmost_differences(forest, &RelPath::default(), [Some(change.before), Some(change.after)], &mut paths)?;
+        }
+        Ok(paths.into_iter().map(|path| path.repository().unwrap_or(path)).collect())
     }
 
     pub fn key(&self) -> RequestKey {

@@ -8,13 +8,15 @@ use super::goal::{Action, Goal, TreeChange};
 use super::reverse::{Effect, effect_of};
 use super::run::run;
 use crate::api::Restore;
-use crate::api::error::{Error, Result};
+use crate::api::error::{Error, Result, State};
 use crate::api::{RedoOptions, RollbackOptions, UndoOptions};
 use crate::diff::Contents;
 use crate::path::RelPath;
 use crate::scan::Depth;
 use crate::tree::{Forest, Node};
-use crate::workspace::{Entry, Kind, Lineage, LockedWorkspace, RequestKey, RestoreKind, RestoreRecord, series};
+use crate::workspace::{
+    Entry, Kind, Lineage, LockedWorkspace, RequestKey, RestoreKind, RestoreRecord, compare, series,
+};
 
 /// What an undo that names no snapshot makes of changes that are in none.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,6 +32,15 @@ pub(crate) fn rollback(
     target: &Entry,
     options: &RollbackOptions,
 ) -> Result<Restore> {
+    let mut paths = session.place.all_relative(options.paths.as_deref())?;
+    if session.place.is_loose() {
+        let chosen = paths.ok_or(Error::LoosePathsNeeded)?;
+        let files = compare::saved_files(session, target, options.paths.as_deref())?;
+        if let Some(path) = chosen.into_iter().find(|path| !files.iter().any(|file| file.is_within(path))) {
+            return Err(Error::NotIn { path, state: State::Snapshot(target.id.clone()) });
+        }
+        paths = Some(files);
+    }
     let goal = Goal {
         action: Action::Rollback {
             target: Box::new(target.clone()),
@@ -37,7 +48,7 @@ pub(crate) fn rollback(
             include_git: options.include_git,
         },
         target: (target.seq, target.id.clone()),
-        paths: session.place.all_relative(options.paths.as_deref())?,
+        paths,
         preview: options.preview,
         expect: options.expect.clone(),
     };
@@ -160,7 +171,7 @@ pub(crate) fn redo(
 }
 
 /// The safety snapshot of the latest undo or rollback that has not been redone.
-fn latest_standing_restore(
+pub(crate) fn latest_standing_restore(
     session: &LockedWorkspace<'_>,
     is_meant: &dyn Fn(&Entry) -> bool,
 ) -> Result<(Entry, RestoreRecord)> {

@@ -27,6 +27,9 @@ use crate::workspace::{
 };
 
 pub(super) fn run(session: &mut LockedWorkspace<'_>, goal: &Goal) -> Result<Restore> {
+    if session.place.is_loose() {
+        session.focus = goal.focus(&Forest::dry(&session.catalog.store))?;
+    }
     let (unlocked, earlier) = (Unlocked::new(&session.place.root), session.catalog.pending_restore()?);
     if let Some(earlier) = earlier.as_ref().filter(|_| !goal.preview) {
         clear_staging(session, earlier);

@@ -18,7 +18,7 @@ use crate::api::error::{ErrorCode, Result};
 use crate::path::RelPath;
 use crate::progress::Progress;
 use crate::store::Id;
-use crate::sys::{FileSystem, HostFiles, Pool, open_dir};
+use crate::sys::{FileSystem, HostFiles, Pool, open_on_the_way};
 use crate::tree::{Child, Forest, Node, Omission, find, pages};
 
 pub(super) struct Capture<'a> {
@@ -121,7 +121,7 @@ impl Capture<'_> {
     ) -> Result<()> {
         let Entry { name, state, .. } = entry;
         let failure = match state {
-            State::Dir(child) => match open_dir(dir, &**name) {
+            State::Dir(child) => match open_on_the_way(dir, name) {
                 Ok(fd) => return self.dir(fd.as_fd(), &path.join(name), child, base).map(drop),
                 Err(errno) => errno,
             },

@@ -23,7 +23,7 @@ use std::time::{Duration, Instant};
 use rustix::io::Errno;
 
 pub(crate) use read::read_leaf;
-pub(crate) use rules::{CACHE_TAG, IGNORE_FILE, MAX_IGNORE_LEN, Rules};
+pub(crate) use rules::{CACHE_TAG, IGNORE_FILE, MAX_IGNORE_LEN, Rules, has_cache_tag};
 pub(crate) use stamp::{SECOND, Stamp, now};
 
 use self::budget::Budget;
@@ -38,8 +38,8 @@ use crate::api::error::{Context, ErrorCode, Result};
 use crate::path::RelPath;
 use crate::progress::{Phase, Progress};
 use crate::store::{Disk, Id, Store};
-use crate::sys::{FileSystem, HostFiles, Identity, Pool, identity, is_exhaustion, open_dir};
-use crate::tree::{Forest, Node, Omission, Omitted};
+use crate::sys::{FileSystem, HostFiles, Identity, Pool, identity, is_exhaustion, open_dir, open_on_the_way};
+use crate::tree::{Forest, Node, Omission, Omitted, Selection, overlay};
 
 /// The start of the names under which a restore builds files before it renames them.
 pub(crate) const STAGING_PREFIX: &str = ".ws-ckpt-staged-";
@@ -52,9 +52,18 @@ pub(crate) struct Site<'a> {
     pub root: OwnedFd,
     /// Folders that are ours or a host's.
     pub internal: Vec<Identity>,
+    /// Set for the store of loose paths, whose root is the whole file system.
+    pub focus: Option<Focus>,
     pub host_files: HostFiles,
     pub pool: &'a Pool,
     pub progress: &'a Progress,
+}
+
+/// The only paths that a scan looks at. The folders above them are not even listed.
+pub(crate) struct Focus {
+    pub paths: Selection,
+    /// The tree from which a capture takes all other paths.
+    pub rest: Option<Node>,
 }
 
 /// How far a look goes beyond what the watcher reports. Without a watcher every look is a walk.
@@ -107,9 +116,12 @@ fn unreadable(errno: Errno, path: &RelPath) -> Result<Omission> {
 
 /// Opens a folder of the workspace one name at a time, following no link.
 pub(crate) fn open_below(root: BorrowedFd<'_>, path: &RelPath) -> rustix::io::Result<OwnedFd> {
-    let mut names = path.names();
-    let first = open_dir(root, names.next().unwrap_or(b"."))?;
-    names.try_fold(first, open_dir)
+    let (folder, name) = path.split();
+    let mut above: Option<OwnedFd> = None;
+    for name in folder.names() {
+        above = Some(open_on_the_way(above.as_ref().map_or(root, AsFd::as_fd), name)?);
+    }
+    open_dir(above.as_ref().map_or(root, AsFd::as_fd), if name.is_empty() { b"." } else { name })
 }
 
 impl Scanner {
@@ -221,8 +233,19 @@ impl Scanner {
         let dir = site.root.as_fd();
         let stat = rustix::fs::fstat(dir).context(|| "look at the workspace")?;
         let (path, device, file_system) = (&RelPath::default(), identity(&stat).0, FileSystem::of(dir));
-        let place =
-            Place { dir, path, hint: Some(hints), full, rewatch: false, closed: None, device, file_system, depth: 0 };
+        let focus = site.focus.as_ref().map_or(&Selection::All, |focus| &focus.paths);
+        let place = Place {
+            dir,
+            path,
+            focus,
+            hint: Some(hints),
+            full,
+            rewatch: false,
+            closed: None,
+            device,
+            file_system,
+            depth: 0,
+        };
         match walk.visit_dir(place, &stat, &mut self.model) {
             Ok(Ok(())) => Ok(walk.met_new_link.into_inner()),
             failed => {
@@ -274,7 +297,9 @@ impl Scanner {
         };
         let tree = capture.dir(site.root.as_fd(), &RelPath::default(), &mut self.model, base);
         self.unsteady = capture.unsteady.into_inner();
-        tree
+        let tree = tree?;
+        let Some(Focus { paths, rest }) = &site.focus else { return Ok(tree) };
+        Ok(overlay(forest, *rest, Some(tree), paths)?.unwrap_or(tree))
     }
 
     /// What the last capture left out, in tree order.

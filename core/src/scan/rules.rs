@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use ignore::Match;
 use ignore::gitignore::{Gitignore, GitignoreBuilder, Glob};
-use rustix::fs::{Mode, OFlags, openat, readlinkat};
+use rustix::fs::{AtFlags, Mode, OFlags, openat, readlinkat, statat};
 use rustix::io::Errno;
 
 use crate::path::RelPath;
@@ -102,8 +102,10 @@ fn read_text(root: BorrowedFd<'_>) -> io::Result<Vec<u8>> {
     Ok(text)
 }
 
-pub(super) fn has_cache_tag(dir: BorrowedFd<'_>) -> bool {
+/// uv and virtualenv tag a Python virtual environment too, but nothing says how to make it again.
+pub(crate) fn has_cache_tag(dir: BorrowedFd<'_>) -> bool {
     let mut start = [0; CACHE_SIGNATURE.len()];
     open_file(dir, CACHE_TAG).is_ok_and(|tag| rustix::io::pread(tag, &mut start, 0).is_ok())
         && start == *CACHE_SIGNATURE
+        && statat(dir, "pyvenv.cfg", AtFlags::SYMLINK_NOFOLLOW).is_err()
 }

@@ -18,8 +18,8 @@ use crate::api::error::Result;
 use crate::path::RelPath;
 use crate::progress::Progress;
 use crate::sqlite;
-use crate::sys::{FileSystem, HostFiles, Identity, Pool, identity, list_names, open_dir};
-use crate::tree::{MAX_DEPTH, Omission};
+use crate::sys::{FileSystem, HostFiles, Identity, Pool, identity, list_names, open_dir, open_on_the_way};
+use crate::tree::{MAX_DEPTH, Omission, Selection};
 
 /// Fewer paths than this take less time than waking the other threads.
 const WORTH_THREADS: u64 = 1_000;
@@ -42,6 +42,7 @@ pub(super) struct Walk<'a> {
 pub(super) struct Place<'a> {
     pub dir: BorrowedFd<'a>,
     pub path: &'a RelPath,
+    pub focus: &'a Selection,
     pub hint: Option<&'a Hint>,
     /// Look at every path, and not only the hinted ones.
     pub full: bool,
@@ -68,7 +69,10 @@ impl Walk<'_> {
             (dir.stamp, dir.listed, dir.cached) = (stamp, false, false);
         }
         dir.file_system = place.file_system;
-        if place.full && !(dir.listed && place.file_system == FileSystem::Local) {
+        if let Selection::Some(names) = place.focus {
+            adopt_names(dir, names.keys().map(|name| name[..].into()).collect());
+            dir.cached &= !std::mem::take(&mut dir.listed);
+        } else if place.full && !(dir.listed && place.file_system == FileSystem::Local) {
             let listed_at = now();
             match list_names(place.dir) {
                 Ok(names) => adopt_names(dir, names),
@@ -80,7 +84,11 @@ impl Walk<'_> {
         } else if let Some(hint) = place.hint.filter(|_| !place.full) {
             add_names(dir, hint);
         }
-        if place.depth > 0 && dir.position(CACHE_TAG).is_ok() && self.is_cache(place.dir, place.path) {
+        if place.depth > 0
+            && place.focus.is_all()
+            && dir.position(CACHE_TAG).is_ok()
+            && self.is_cache(place.dir, place.path)
+        {
             if !place.hint.is_some_and(|hint| hint.forced) {
                 return Ok(Err(Omission::Cache));
             }
@@ -166,6 +174,8 @@ impl Walk<'_> {
         };
         let forced = hint.is_some_and(|hint| hint.forced);
         let vetted = self.is_vetted(parent, hint);
+        let focus = parent.focus.child(name).unwrap_or(&Selection::All);
+        let open_dir = |dir, name| if focus.is_all() { open_dir(dir, name) } else { open_on_the_way(dir, name) };
         // A known folder is opened at once, which saves a call.
         let mut opened = (vetted && matches!(state, State::Dir(_))).then(|| open_dir(parent.dir, name).ok()).flatten();
         let stat = match opened.as_ref().map_or_else(|| statat(parent.dir, name, AtFlags::SYMLINK_NOFOLLOW), fstat) {
@@ -208,9 +218,10 @@ impl Walk<'_> {
         let file_system = if device == parent.device { parent.file_system } else { FileSystem::of(fd.as_fd()) };
         let was_cache = matches!(state, State::LeftOut(Omission::Cache));
         let obstacle = match file_system {
-            _ if self.internal.contains(&identity(&stat)) => Some(Omission::Internal),
+            // A host's settings can be asked for by name, though its state folder as a whole is left out.
+            _ if focus.is_all() && self.internal.contains(&identity(&stat)) => Some(Omission::Internal),
             _ if parent.depth >= MAX_DEPTH => Some(Omission::TooDeep),
-            _ if was_cache && !forced && self.is_cache(fd.as_fd(), &path) => Some(Omission::Cache),
+            _ if was_cache && !forced && focus.is_all() && self.is_cache(fd.as_fd(), &path) => Some(Omission::Cache),
             FileSystem::Kernel => Some(Omission::Special),
             _ => None,
         };
@@ -224,6 +235,7 @@ impl Walk<'_> {
         let place = Place {
             dir: fd.as_fd(),
             path: &path,
+            focus,
             hint,
             closed,
             device,

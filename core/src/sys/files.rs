@@ -24,6 +24,17 @@ pub(crate) fn open_dir(parent: impl AsFd, name: impl Arg) -> Result<OwnedFd> {
     openat(parent, name, OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())
 }
 
+/// Opens a folder in order to reach what is in it. On shared machines `/home` can be entered but not listed.
+pub(crate) fn open_on_the_way(parent: BorrowedFd<'_>, name: &[u8]) -> Result<OwnedFd> {
+    match open_dir(parent, name) {
+        #[cfg(target_os = "linux")]
+        Err(Errno::ACCESS) => {
+            openat(parent, name, OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())
+        }
+        opened => opened,
+    }
+}
+
 /// Never blocks, even if `name` has just become a pipe. The caller checks the type on the descriptor.
 pub(crate) fn open_file(parent: BorrowedFd<'_>, name: &[u8]) -> Result<OwnedFd> {
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;

@@ -1,6 +1,6 @@
 //! The answer to a call that is in a worker's queue.
 
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -14,6 +14,49 @@ pub struct Pending<T> {
     stage: Arc<Mutex<Stage>>,
     /// That of the handle whose queue it is in.
     progress: Option<Arc<Progress>>,
+}
+
+/// Gives a [`Pending`] its answer, from any thread.
+pub(crate) struct Reply<T> {
+    sender: SyncSender<Result<T>>,
+    stage: Arc<Mutex<Stage>>,
+}
+
+impl<T> Reply<T> {
+    pub fn send(self, outcome: Result<T>) {
+        *lock(&self.stage) = Stage::Over;
+        let _ = self.sender.try_send(outcome);
+    }
+}
+
+/// Answers once the last of its clones is dropped, so that one [`Pending`] can stand for jobs in several queues.
+#[derive(Clone)]
+pub(crate) struct Completion(Arc<Mutex<SharedReply>>);
+
+struct SharedReply {
+    reply: Option<Reply<()>>,
+    outcome: Result<()>,
+}
+
+impl Completion {
+    pub fn new(reply: Reply<()>) -> Self {
+        Self(Arc::new(Mutex::new(SharedReply { reply: Some(reply), outcome: Ok(()) })))
+    }
+
+    /// Runs `job`. The first failure among all jobs is the answer.
+    pub fn run(&self, job: impl FnOnce() -> Result<()>) {
+        let outcome = catch_panic(job);
+        let mut shared = lock(&self.0);
+        shared.outcome = shared.outcome.clone().and(outcome);
+    }
+}
+
+impl Drop for SharedReply {
+    fn drop(&mut self) {
+        if let Some(reply) = self.reply.take() {
+            reply.send(self.outcome.clone());
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,20 +73,26 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl<T> Pending<T> {
     pub(crate) fn ready(outcome: Result<T>) -> Self {
-        let (pending, task) = Self::new(None, || outcome);
+        let (pending, task) = Self::new(None, |reply| reply.send(outcome));
         task();
         pending
     }
 
-    /// The answer to `job`, and the task that gives it.
-    pub(super) fn new(progress: Option<Arc<Progress>>, job: impl FnOnce() -> Result<T>) -> (Self, impl FnOnce()) {
+    /// The answer that `job` will give, and the task that runs it.
+    pub(super) fn new(progress: Option<Arc<Progress>>, job: impl FnOnce(Reply<T>)) -> (Self, impl FnOnce()) {
         let ((reply, answer), stage) = (mpsc::sync_channel(1), Arc::new(Mutex::new(Stage::Waiting)));
         let pending = Self { answer, stage: stage.clone(), progress };
         let task = move || {
             let was_waiting = std::mem::replace(&mut *lock(&stage), Stage::Running) == Stage::Waiting;
-            let outcome = if was_waiting { catch_panic(job) } else { Err(Error::Cancelled) };
+            let run = || {
+                job(Reply { sender: reply.clone(), stage: stage.clone() });
+                Ok(())
+            };
+            let outcome = if was_waiting { catch_panic(run) } else { Err(Error::Cancelled) };
             *lock(&stage) = Stage::Over;
-            let _ = reply.send(outcome);
+            if let Err(error) = outcome {
+                let _ = reply.try_send(Err(error));
+            }
         };
         (pending, task)
     }

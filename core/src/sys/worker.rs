@@ -11,7 +11,7 @@ use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::Duration;
 
-use super::pending::{Pending, stopped};
+use super::pending::{Pending, Reply, stopped};
 use crate::api::error::{Context, Result, catch_panic};
 use crate::progress::Progress;
 
@@ -92,6 +92,15 @@ impl<S: Resident> Worker<S> {
         progress: Option<Arc<Progress>>,
         task: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Pending<T> {
+        self.submit_deferred(progress, |reply| reply.send(catch_panic(task)))
+    }
+
+    /// As `submit`, for a task that may leave it to another thread to answer.
+    pub(crate) fn submit_deferred<T: Send + 'static>(
+        &self,
+        progress: Option<Arc<Progress>>,
+        task: impl FnOnce(Reply<T>) + Send + 'static,
+    ) -> Pending<T> {
         match self.link().map(|link| link.inbox.get_or_init(|| self.spawn())) {
             Some(Ok(inbox)) => {
                 let (pending, task) = Pending::new(progress, task);
@@ -164,6 +173,19 @@ impl<S: Resident> Home<S> {
             }
         }
     }
+}
+
+/// The state of a worker that needs none.
+pub(crate) struct Stateless;
+
+impl Resident for Stateless {}
+
+/// Runs `job` on a new thread, from which it can wait for any worker.
+pub(crate) fn run_apart<T: Send + 'static>(
+    portable: bool,
+    job: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Pending<T> {
+    Worker::new(portable, |_| Stateless).submit(None, job)
 }
 
 /// Tree walks recurse once for each level of folders.

@@ -98,7 +98,7 @@ pub(super) fn change_lines<'c>(changes: &'c [Change], room: usize, asked: &[RelP
 fn contents<'c>(folder: &RelPath, changes: &[&'c Change]) -> Vec<Line<'c>> {
     let (depth, mut lines) = (folder.names().count(), Vec::new());
     for (name, inside) in changes.iter().copied().into_group_map_by(|change| change.path.names().nth(depth)) {
-        match name.filter(|_| inside.len() > FEW) {
+        match name.filter(|_| inside.len() > FEW && inside.iter().all(|change| change.path.as_path().is_relative())) {
             Some(name) => {
                 let kind = inside.iter().map(|change| change.kind).all_equal_value().unwrap_or(ChangeKind::Modified);
                 lines.push(Line::folded(folder.join(name), inside, kind));

@@ -1,18 +1,17 @@
-//! The config tool. Two keys go to the host's side, and three to the workspace's `config.toml`.
+//! The config tool. Three keys go to the host's side, and three to the workspace's `config.toml`.
 
 use super::text::Lines;
 use super::{Answer, Request};
 use crate::api::error::{Context, ErrorCode, Result};
 use crate::api::tools::CONFIG_KEYS;
 use crate::config::{Setting, Settings, parse_size, rule_changes};
-use crate::hosts::settings::{AUTO_CHECKPOINT, Source, Switch, WORKSPACE, parse_switch};
+use crate::hosts::settings::{AUTO_CHECKPOINT, FOLLOW_AGENT, Source, Switch, WORKSPACE, parse_switch};
 use crate::wording::size;
-use crate::workspace::Workspace;
 
 const UNSET: &str = "unset";
-const MAX_NUM: &str = CONFIG_KEYS[2];
-const MAX_DURATION: &str = CONFIG_KEYS[3];
-const MAX_SIZE: &str = CONFIG_KEYS[4];
+const MAX_NUM: &str = CONFIG_KEYS[3];
+const MAX_DURATION: &str = CONFIG_KEYS[4];
+const MAX_SIZE: &str = CONFIG_KEYS[5];
 
 impl Request {
     pub(super) fn config(&self) -> Result<Answer> {
@@ -21,7 +20,7 @@ impl Request {
             (Some("view"), ..) | (None, _, None) => self.view()?,
             (_, Some(key), Some(value)) => {
                 let value = Some(value).filter(|value| !value.eq_ignore_ascii_case(UNSET));
-                if [AUTO_CHECKPOINT, WORKSPACE].contains(&key) {
+                if [AUTO_CHECKPOINT, FOLLOW_AGENT, WORKSPACE].contains(&key) {
                     self.switch(key, value)?
                 } else {
                     self.limit(key, value)?
@@ -38,6 +37,7 @@ impl Request {
     fn view(&self) -> Result<Lines> {
         let (mut lines, (on, source)) = (self.lines(), &self.switches.auto_checkpoint);
         lines.say(format!("{AUTO_CHECKPOINT}: {on} (from {source})"));
+        lines.say(format!("{FOLLOW_AGENT}: {} (from {})", self.switches.follow_agent.0, self.switches.follow_agent.1));
         lines.say(match &self.switches.workspace.1 {
             _ if !self.is_own => format!("{WORKSPACE}: {} (named in this call)", self.folder.display()),
             Source::Default => format!("{WORKSPACE}: {} (the agent's own folder)", self.folder.display()),
@@ -98,12 +98,14 @@ impl Request {
         }
         let switch = match key {
             AUTO_CHECKPOINT => Switch::AutoCheckpoint(value.map(parse_switch).transpose()?),
+            FOLLOW_AGENT => Switch::FollowAgent(value.map(parse_switch).transpose()?),
             _ => Switch::Workspace(value.map(|text| self.new_workspace(text)).transpose()?),
         };
         self.agent.switch_file().write(chat, &switch)?;
         let (now, mut lines) = (self.agent.switches(chat)?, self.lines());
         let (shown, source) = match key {
             AUTO_CHECKPOINT => (now.auto_checkpoint.0.to_string(), &now.auto_checkpoint.1),
+            FOLLOW_AGENT => (now.follow_agent.0.to_string(), &now.follow_agent.1),
             _ => (now.workspace.0.display().to_string(), &now.workspace.1),
         };
         lines.say(match source {
@@ -115,7 +117,7 @@ impl Request {
         });
         let is_same_place = now.workspace.0 == self.switches.workspace.0;
         if now.auto_checkpoint.0 && !(self.switches.auto_checkpoint.0 && is_same_place) {
-            let saving = self.agent.switch_on(&self.agent.workspace(&now.workspace.0, true)?, &self.who);
+            let saving = self.agent.switch_on(&self.agent.own_workspace(chat, &now, true)?, &self.who);
             // A new workspace may be large, and the next tool call waits for it anyway.
             if is_same_place {
                 let saved = saving.wait().map(|()| "The present state is saved, and each turn will be.".to_owned());
@@ -128,7 +130,7 @@ impl Request {
     /// Creates the folder, checks that it can be a workspace, and returns its full path.
     fn new_workspace(&self, text: &str) -> Result<String> {
         let folder = self.agent.switch_file().folder(text, &self.who.chat.workspace)?;
-        match Workspace::open_with(&folder, self.agent.0.options.clone()?) {
+        match self.agent.workspace(&folder, false) {
             Err(error) if error.code() != ErrorCode::NotFound => return Err(error),
             _ => std::fs::create_dir_all(&folder).context(|| format!("create {}", folder.display()))?,
         }

@@ -8,7 +8,7 @@ use super::text::Lines;
 use super::{Answer, Request};
 use crate::api::error::{ErrorCode, Result};
 use crate::api::{Change, DiffOptions, LAST_TURN};
-use crate::chats::{Choice, Ledger};
+use crate::chats::{Choice, Folders, Leg, Task, WholeTurn};
 use crate::wording::{count, shell_word};
 use crate::workspace::{Entry, compare};
 
@@ -18,21 +18,41 @@ const LIST_CHARS: usize = 4_000;
 impl Request {
     pub(super) fn diff(&self) -> Result<Answer> {
         let (from, to) = (self.arguments.given("from").to_owned(), self.arguments.text("to").map(str::to_owned));
-        let paths = self.arguments.paths().filter(|paths| !paths.is_empty());
+        let paths = self.paths().filter(|paths| !paths.is_empty());
         let options = DiffOptions { paths, patch: self.arguments.flag("patch"), ..DiffOptions::default() };
         let span = format!("from {from} to {}", to.as_deref().unwrap_or("the files as they are now"));
-        let next = NextCall(self.next_call(json!({})));
-        let (changes, asked, old, new) = self.visit(move |ledger| {
-            let (old, new) =
-                (side(ledger, &from, true, &next)?, to.map(|to| side(ledger, &to, false, &next)).transpose()?);
-            let asked = options.paths.iter().flatten().filter_map(|path| ledger.session.place.relative(path).ok());
-            Ok((
-                compare::diff(ledger.session, &old, new.as_ref(), &options)?,
-                Vec::from_iter(asked),
-                old.id,
-                new.map(|new| new.id),
-            ))
-        })?;
+        let (folders, next) = (self.folders()?, NextCall(self.next_call(json!({}))));
+        let (old, new) = (side(&folders, &from, &next)?, to.map(|to| side(&folders, &to, &next)).transpose()?);
+        let (mut changes, options) = match &old {
+            Side::Turn(turn) if new.is_none() => changes_elsewhere(&folders, turn, options)?,
+            _ => (Vec::new(), Some(options)),
+        };
+        let (old, new) = (old.entry(&folders, true)?, new.map(|new| new.entry(&folders, false)).transpose()?);
+        let (mut asked, ids) =
+            (Vec::new(), old.as_ref().map(|old| (old.id.clone(), new.clone().flatten().map(|new| new.id))));
+        match (old, new, options) {
+            (Some(old), new @ (None | Some(Some(_))), Some(options)) => {
+                let own;
+                (own, asked) = folders.at_home(move |ledger| {
+                    let asked = options
+                        .paths
+                        .iter()
+                        .flatten()
+                        .filter_map(|path| ledger.session.place.relative(path).ok())
+                        .collect();
+                    Ok((compare::diff(ledger.session, &old, new.flatten().as_ref(), &options)?, asked))
+                })?;
+                changes.splice(
+                    ..0,
+                    own.iter().map(|change| change.with_paths(|path| folders.shown(folders.home.path(), path))),
+                );
+            }
+            (_, Some(_), _) => {
+                return Err(ErrorCode::NotFound
+                    .error("that turn has no snapshot of this workspace. Leave to out to see what it changed."));
+            }
+            _ => {}
+        }
         let mut lines = self.lines();
         if changes.is_empty() {
             lines.say(format!("No changes {span}."));
@@ -44,8 +64,9 @@ impl Request {
             count(Line::total(&listed), "change")
         ));
         let command = || {
+            let Some((old, new)) = &ids else { return "ws-ckpt log PATH".to_owned() };
             let to = new.as_ref().map(|new| format!(" -t {}", shell_word(new))).unwrap_or_default();
-            format!("ws-ckpt diff -w {} -f {}{to}", shell_word(&self.folder.to_string_lossy()), shell_word(&old))
+            format!("ws-ckpt diff -w {} -f {}{to}", shell_word(&folders.home.path().to_string_lossy()), shell_word(old))
         };
         let shown = lines.offer(listed.iter().map(|line| &line.text));
         let patched = listed.iter().filter(|line| !line.is_repository()).flat_map(|line| line.changes.iter().copied());
@@ -62,26 +83,68 @@ impl Request {
     }
 }
 
-/// As the old side of a diff, a turn is the state before it.
-fn side(ledger: &mut Ledger, name: &str, is_old: bool, next: &NextCall) -> Result<Entry> {
-    let turn = match resolve(ledger, name, next) {
-        Ok(Target::Snapshot(entry)) => return Ok(*entry),
-        Ok(Target::Turn(turn)) => *turn,
-        Ok(Target::Redo) => {
-            return Err(ErrorCode::Invalid.error("redo is no state to compare; preview it with ws-ckpt-rollback"));
+enum Side {
+    Snapshot(Box<Entry>),
+    Turn(Box<WholeTurn>),
+}
+
+fn side(folders: &Folders, name: &str, next: &NextCall) -> Result<Side> {
+    match resolve(folders, name, next) {
+        Ok(Target::Snapshot(entry) | Target::SessionStart(Some(entry))) => Ok(Side::Snapshot(entry)),
+        Ok(Target::Turn(turn)) => Ok(Side::Turn(turn)),
+        Ok(Target::Redo | Target::SessionStart(None)) => {
+            Err(ErrorCode::Invalid
+                .error(format!("{name} is no state to compare here; preview it with ws-ckpt-rollback")))
         }
         // Looking changes nothing, so a turn that an undo would ask about can be shown.
-        Err(error) => match (name == LAST_TURN).then(|| ledger.last_turn()) {
-            Some(Ok(Choice::Ask(mut turns))) if !turns[0].standing.is_empty() => turns.swap_remove(0),
-            _ => return Err(error),
+        Err(error) => match (name == LAST_TURN).then(|| folders.last_turn()) {
+            Some(Ok(Choice::Ask(mut turns))) if turns[0].standing().next().is_some() => {
+                Ok(Side::Turn(Box::new(turns.swap_remove(0))))
+            }
+            _ => Err(error),
         },
-    };
-    let entry =
-        if is_old { turn.standing.first() } else { turn.standing.last() }.ok_or(crate::Error::NothingToUndo)?.clone();
-    match entry.base.filter(|_| is_old) {
-        Some(base) => Ok(ledger.session.catalog.entry_at(base.seq)?.unwrap_or(Entry { tree: base.tree, ..entry })),
-        None => Ok(entry),
     }
+}
+
+impl Side {
+    /// The state of the chat's own workspace. As the old side of a diff, a turn is the state before it.
+    fn entry(self, folders: &Folders, is_old: bool) -> Result<Option<Entry>> {
+        let standing = match self {
+            Self::Snapshot(entry) => return Ok(Some(*entry)),
+            Self::Turn(_) if folders.home.is_loose() => return Ok(None),
+            Self::Turn(mut turn) => turn.shares.swap_remove(0).1.standing,
+        };
+        let Some(entry) = if is_old { standing.first() } else { standing.last() }.cloned() else { return Ok(None) };
+        let Some(base) = entry.base.filter(|_| is_old) else { return Ok(Some(entry)) };
+        folders.at_home(move |ledger| {
+            Ok(Some(ledger.session.catalog.entry_at(base.seq)?.unwrap_or(Entry { tree: base.tree, ..entry })))
+        })
+    }
+}
+
+/// What a turn changed outside the chat's workspace, and the options for the workspace unless no path lies in it.
+fn changes_elsewhere(
+    folders: &Folders,
+    turn: &WholeTurn,
+    options: DiffOptions,
+) -> Result<(Vec<Change>, Option<DiffOptions>)> {
+    let (mut changes, mut own) = (Vec::new(), None);
+    for Leg { folder, key, task, paths } in turn.legs(options.paths.as_deref()) {
+        let options = DiffOptions { paths, ..options.clone() };
+        match task {
+            _ if Some(&folder) == folders.base.as_ref() => own = Some(options),
+            Task::UndoTurns(turns) => {
+                let found = folders.visit(&folder, &key, move |ledger| {
+                    compare::changes(ledger.session, &turns[0].standing, &options)
+                })?;
+                changes.extend(
+                    found.iter().flatten().map(|change| change.with_paths(|path| folders.shown(&folder, path))),
+                );
+            }
+            _ => {}
+        }
+    }
+    Ok((changes, own))
 }
 
 /// Adds as many lines of the patches as fit, and says what is left.

@@ -6,16 +6,19 @@ use std::path::PathBuf;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
-use super::text::quote;
+use super::targets::{name_paths, title};
+use super::text::{Lines, quote};
 use super::{Answer, Request};
 use crate::api::error::Result;
 use crate::api::{ChangeKind, LogOptions, Page, Snapshot};
-use crate::chats::Ledger;
+use crate::chats::{Basis, Ledger};
 use crate::wording::{count, counts};
 use crate::workspace::{Entry, OmittedLists, versions};
 
 /// No line is shorter than this, so no more can fit in a result.
 const SHORTEST_LINE: usize = 40;
+
+const TURNS_ELSEWHERE: usize = 10;
 
 /// What a line says of a snapshot besides its own fields.
 #[derive(Default)]
@@ -68,7 +71,10 @@ impl Request {
             ["before", "since", "path"].map(|name| self.arguments.text(name).map(str::to_owned));
         let limit = Some(self.cap / SHORTEST_LINE + 1);
         match path {
-            Some(path) => self.list_versions(path.into(), LogOptions { limit, before, since, ..LogOptions::default() }),
+            Some(path) => self.list_versions(
+                self.locate(path.as_ref()),
+                LogOptions { limit, before, since, ..LogOptions::default() },
+            ),
             None => self.list_snapshots(Page { limit, before, since, steps: false }),
         }
     }
@@ -87,6 +93,8 @@ impl Request {
         let (total, marks, snapshots) =
             self.agent.visit(self.workspace()?, &self.who, false, read)?.transpose()?.unwrap_or_default();
         let (mut lines, folder, zone) = (self.lines(), self.workspace()?.path().display(), TimeZone::system());
+        let elsewhere = if total > 0 && span.is_empty() { self.turns_elsewhere()? } else { String::new() };
+        lines.hold_back(&elsewhere);
         if total == 0 {
             lines.say(format!("No snapshots{span} in {folder}."));
             return Ok(lines.into());
@@ -103,11 +111,35 @@ impl Request {
             let left = count(total - shown.len(), "older snapshot");
             lines.say(format!("{left} not shown. To see them, call ws-ckpt-list with before: {:?}.", oldest.id));
         }
+        Some(elsewhere).filter(|text| !text.is_empty()).inspect(|text| lines.say(text));
         Ok(lines.into())
+    }
+
+    /// The chat's latest turns that changed files outside its workspace, which has no snapshots of that.
+    fn turns_elsewhere(&self) -> Result<String> {
+        let (folders, mut lines) = (self.folders()?, Vec::new());
+        let records =
+            if self.who.chat.sandboxed { Vec::new() } else { folders.at_home(|ledger| ledger.own_records())? };
+        for record in records.into_iter().rev().filter(|record| !record.trail.folders.is_empty()).take(TURNS_ELSEWHERE)
+        {
+            let Some(turn) = folders.whole_turn(Basis::AsDone, move |ledger| ledger.turn(record.serial))? else {
+                continue;
+            };
+            let outside =
+                Vec::from_iter(turn.facts.changed.iter().filter(|path| path.as_path().is_absolute()).cloned());
+            let undone = if turn.is_undone() { ", undone" } else { "" };
+            lines.extend(
+                (!outside.is_empty()).then(|| format!("{}{undone}: {}", title(&turn, "turn:"), name_paths(&outside))),
+            );
+        }
+        lines.extend((!lines.is_empty()).then(|| "This chat's latest changes in other folders:".to_owned()));
+        lines.reverse();
+        Ok(Lines::new(self.cap / 2).fitting(lines.into_iter()).join("\n"))
     }
 
     fn list_versions(&self, path: PathBuf, options: LogOptions) -> Result<Answer> {
         let (given, limit) = (self.arguments.given("path"), options.limit);
+        let located = if self.is_own { given.into() } else { path.to_string_lossy().into_owned() };
         let (marks, versions) = self.visit(move |ledger| {
             let versions = versions::log(ledger.session, &path, &options)?;
             Ok((Marks::of(ledger, versions.iter().map(|version| &version.snapshot))?, versions))
@@ -136,7 +168,7 @@ impl Request {
         }
         let mut earlier = versions.iter().take(shown).skip(1).chain(&versions[..1]);
         if let Some(version) = earlier.find(|version| version.change.kind != ChangeKind::Removed) {
-            let call = self.next_call(json!({"target": version.snapshot.id, "paths": [given]}));
+            let call = self.next_call(json!({"target": version.snapshot.id, "paths": [located]}));
             lines.say(format!("To bring a version back, call ws-ckpt-rollback with its id, as in {call}."));
         }
         Ok(lines.into())

@@ -12,6 +12,7 @@ mod targets;
 mod text;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde_json::Value;
 
@@ -23,10 +24,10 @@ use crate::agent::{Agent, Who, check_local};
 use crate::api::chat::{Access, Chat, ToolResult};
 use crate::api::error::{Error, ErrorCode, Result, catch_panic};
 use crate::api::tools::Tool;
-use crate::chats::Ledger;
+use crate::chats::{Folders, Ledger};
 use crate::hosts::settings::{Source, Switches};
 use crate::sys::Pending;
-use crate::workspace::Workspace;
+use crate::workspace::{Workspace, canonical};
 
 const DEFAULT_CAP: usize = 16_000;
 
@@ -66,7 +67,7 @@ impl Agent {
             Err(error) => return Pending::ready(Ok(failure(&error, chat.workspace.clone()))),
         };
         match request.workspace.clone() {
-            Ok(workspace) if request.tool != Tool::Config => workspace.enqueue(|_| Ok(request.run())),
+            Ok(workspace) if request.tool != Tool::Config => self.queue_across(&workspace, || Ok(request.run())),
             _ => self.0.settings_worker.submit(None, || Ok(request.run())),
         }
     }
@@ -90,14 +91,27 @@ impl Agent {
         let switches = self.switches(chat)?;
         let own = &switches.workspace.0;
         let named = arguments.text("workspace").map(|text| self.switch_file().folder(text, own)).transpose()?;
-        let other = named.filter(|named| !is_same_folder(named, own));
+        let is_free = limit.is_none() && !chat.sandboxed;
+        let holder = || self.store_of_path(arguments.text("path").filter(|_| is_free)?, own);
+        let other = named.or_else(holder).filter(|named| !is_same_folder(named, own));
         if let Some(why) = limit.or(chat.sandboxed.then_some("this chat is sandboxed")).filter(|_| other.is_some()) {
             return refuse(format!("{why}, so it cannot name another workspace. Leave workspace out."));
         }
+        let workspace = match &other {
+            Some(folder) => self.store(folder),
+            None => self.own_workspace(chat, &switches, switches.workspace.1 != Source::Default),
+        };
         let (folder, is_own) = (other.clone().unwrap_or_else(|| own.clone()), other.is_none());
         let (who, cap) = (self.who(chat), access.max_chars.unwrap_or(DEFAULT_CAP));
-        let workspace = self.workspace(&folder, is_own && switches.workspace.1 != Source::Default);
         Ok(Request { agent: self.clone(), tool, arguments, access, who, switches, folder, workspace, is_own, cap })
+    }
+
+    /// The root of the store that has a path's versions, if the path lies outside the chat's workspace `own`.
+    fn store_of_path(&self, path: &str, own: &Path) -> Option<PathBuf> {
+        let (path, home) =
+            (canonical(&self.switch_file().folder(path, own).ok()?).ok()?, &self.0.options.as_ref().ok()?.home);
+        let is_elsewhere = !path.starts_with(canonical(own).ok()?) || !home.store_dir(&canonical(own).ok()?).is_dir();
+        is_elsewhere.then(|| Workspace::store_for(home, &path)).flatten()
     }
 }
 
@@ -157,10 +171,36 @@ impl Request {
         self.agent.visit(self.workspace()?, &self.who, false, job)?.ok_or_else(|| ErrorCode::NotFound.error(none()))?
     }
 
+    /// The chat's way to all its stores. The workspace must have one.
+    fn folders(&self) -> Result<Folders> {
+        let folders =
+            self.visit(|_| Ok(())).and(self.workspace()).map(|workspace| self.agent.folders(workspace, &self.who))?;
+        // A chat that has been confined since keeps no reach into the folders that it once had.
+        let refuse = |_: &Path| {
+            Err(ErrorCode::Refused.error("this chat is sandboxed, and that turn changed other folders. The user can undo it with `ws-ckpt undo --turn`."))
+        };
+        Ok(if self.who.chat.sandboxed { Folders { open: Arc::new(refuse), ..folders } } else { folders })
+    }
+
+    /// The paths that the call gives. One that starts with `~` is in the home directory.
+    fn paths(&self) -> Option<Vec<PathBuf>> {
+        self.arguments.paths().map(|paths| paths.iter().map(|path| self.locate(path)).collect())
+    }
+
+    fn locate(&self, path: &Path) -> PathBuf {
+        let home = self.agent.0.options.as_ref().ok().and_then(|options| options.home.user_dir.as_deref());
+        let path = crate::config::expand_home(path, home);
+        match self.workspace.as_ref().is_ok_and(Workspace::is_loose) {
+            true => canonical(&self.who.chat.workspace.join(&path)).unwrap_or(path),
+            false => path,
+        }
+    }
+
     /// The arguments of a next call, as JSON. They name the same workspace as this one did.
     fn next_call(&self, mut arguments: Value) -> Value {
         if !self.is_own {
-            arguments["workspace"] = self.arguments.given("workspace").into();
+            arguments["workspace"] =
+                self.arguments.text("workspace").map_or(self.folder.to_string_lossy(), Into::into).into();
         }
         arguments
     }
@@ -182,6 +222,9 @@ fn failure(error: &Error, workspace: PathBuf) -> ToolResult {
                 "{} is {what}; choose a project's own folder as the workspace (ws-ckpt-config, key workspace)",
                 path.display()
             )
+        }
+        Error::LoosePathsNeeded => {
+            "outside a workspace only single paths are saved. Give paths, or undo a turn".to_owned()
         }
         Error::NothingToRedo => "no undo or rollback of this chat is left to redo".to_owned(),
         Error::NotIn { path, state } => format!("{state} has no {path}; ws-ckpt-list with path shows which have it"),

@@ -1,21 +1,30 @@
 //! The rollback tool, which also undoes and redoes.
 
+use std::path::PathBuf;
+
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::restore_reply::{Done, Verb};
-use super::targets::{NextCall, Target, resolve, title, uncertain_lines};
+use super::targets::{NextCall, Target, resolve, title, uncertain_lines, unsaved_line};
+use super::text::quote;
 use super::{Answer, Request};
 use crate::agent::WipeGuard;
 use crate::api::error::{Error, ErrorCode, Result};
-use crate::api::{OnConflict, RedoOptions, RollbackOptions, UndoOptions};
-use crate::chats::Ledger;
+use crate::api::{OnConflict, RedoOptions, Restore, UndoOptions};
+use crate::chats::{Basis, Folders, Ledger, Leg, Restores, Task, WholeTurn, choose_paths, restorer};
 use crate::restore;
 use crate::workspace::{Entry, series};
 
+const KEEPS_NOTHING: &str =
+    "a rollback keeps no later edits. Add undo: true to reverse only that snapshot, or leave conflicts out.";
+
 /// One call's arguments.
 struct Order {
+    folders: Folders,
     name: String,
-    options: UndoOptions,
+    paths: Option<Vec<PathBuf>>,
+    options: RedoOptions,
     is_undo: bool,
     include_git: bool,
     next: NextCall,
@@ -27,31 +36,30 @@ impl Request {
         let (preview, expect) = (arguments.flag("preview"), arguments.text("expect").map(str::to_owned));
         let conflicts = arguments.text("conflicts").map(str::parse).transpose()?.unwrap_or_default();
         let order = Order {
+            folders: self.folders()?,
             name: arguments.given("target").to_owned(),
-            options: UndoOptions { paths: arguments.paths(), preview, conflicts, expect },
+            paths: self.paths(),
+            options: RedoOptions { preview, conflicts, expect },
             is_undo: arguments.flag("undo"),
             include_git: arguments.flag("includeGit"),
             next: NextCall(self.next_call(json!({}))),
         };
-        let guard = WipeGuard::new(&self.who.chat, self.workspace()?.path());
-        let outcome = self.visit(move |ledger| {
+        let is_busy = move |ledger: &mut Ledger| {
             let key = &ledger.state.key;
-            if !preview
-                && ledger.has_running_step(|turn, subagent| turn.key == *key && (is_subagent || subagent.is_some()))
-            {
-                let cause =
-                    "nothing was restored: a subagent of this chat is running a tool; ask again once it is done";
-                return Err(ErrorCode::Busy.error(cause));
-            }
-            let done = order.carry_out(ledger);
-            // The reply tells of this restore, so no notice has to.
-            ledger.take_unseen_restores()?;
-            done
-        });
+            Ok(ledger.has_running_step(|turn, subagent| turn.key == *key && (is_subagent || subagent.is_some())))
+        };
+        if !preview && order.folders.at_home(is_busy)? {
+            let cause = "nothing was restored: a subagent of this chat is running a tool; ask again once it is done";
+            return Err(ErrorCode::Busy.error(cause));
+        }
+        let (guard, outcome) = (WipeGuard::new(&self.who.chat), order.carry_out());
+        // The reply tells of this restore, so no notice has to.
+        let seen = order.folders.at_home(|ledger| ledger.take_unseen_restores());
         let done = outcome.map_err(|error| self.advise(error))?;
-        let restored = !preview && !done.restore.changes.is_empty();
-        let mut lines = self.describe_restore(&done)?;
-        if restored && guard.after_restore()? {
+        seen?;
+        let restored = !preview && !done.restores.sections().is_empty();
+        let mut lines = self.describe_restore(&done, order.folders.base.as_deref())?;
+        if restored && guard.after(&done.restores)? {
             lines.say(crate::hosts::openclaw::wipe_check::NOTE);
         }
         Ok(Answer { lines, restored })
@@ -76,72 +84,150 @@ impl Request {
 }
 
 impl Order {
-    fn carry_out(self, ledger: &mut Ledger) -> Result<Done> {
+    fn carry_out(&self) -> Result<Done> {
         let invalid = |why: &str| Err(ErrorCode::Invalid.error(format!("nothing was changed: {why}")));
-        let UndoOptions { paths, preview, conflicts, expect } = self.options.clone();
         let (mut target, mut notes) = (self.name.clone(), Vec::new());
-        let (verb, what, restore) = match resolve(ledger, &self.name, &self.next)? {
+        let (verb, what, restores) = match resolve(&self.folders, &self.name, &self.next)? {
             Target::Turn(turn) => {
-                let number = turn.record.number;
-                target = format!("turn:{number}");
-                notes = uncertain_lines(&turn.facts(ledger.session.catalog)?, &self.next);
-                notes.splice(..0, (!notes.is_empty()).then(|| "Left as they are:".to_owned()));
-                notes.extend(
-                    turn.record
-                        .unwatched
-                        .then(|| "Part of that turn ran while snapshots were off or failing, and stays.".to_owned()),
-                );
-                if paths.is_some() {
-                    let chosen = ledger
-                        .undo_turn(&turn, &UndoOptions { preview: true, expect: None, ..self.options.clone() })?;
-                    if chosen.changes.is_empty() && chosen.kept.is_empty() && chosen.conflicts.is_empty() {
-                        let call = self.next.with(json!({"target": target, "preview": true}));
-                        let cause = format!(
-                            "turn {number} has nothing to undo in those paths. To see its files, call ws-ckpt-rollback with {call}"
-                        );
-                        return Err(ErrorCode::NotFound.error(cause));
-                    }
-                    notes.extend((!preview).then(|| "Only the given paths of that turn were undone.".to_owned()));
-                }
-                (Verb::Undo, title(&turn, "turn "), ledger.undo_turn(&turn, &self.options)?)
+                target = format!("turn:{}", turn.record.number);
+                notes = self.notes_on(&turn);
+                (Verb::Undo, title(&turn, "turn "), self.undo_turn(&turn, &target)?)
             }
-            Target::Redo if paths.is_some() => return invalid("redo takes a whole restore back. Leave paths out."),
+            Target::Redo if self.paths.is_some() => {
+                return invalid("redo takes a whole restore back. Leave paths out.");
+            }
             Target::Redo => {
-                let key = ledger.state.key.clone();
-                let is_meant = |safety: &Entry| chat_of(safety).is_none_or(|chat| chat == key);
-                let restore = restore::redo(ledger.session, &is_meant, &RedoOptions { preview, conflicts, expect })?;
-                (Verb::Redo, format!("the restore of {}", restore.target), restore)
+                let restores = self.redo()?;
+                let what = match &restores.each[..] {
+                    [(_, only)] => format!("the restore of {}", only.target),
+                    _ => "the latest restore".to_owned(),
+                };
+                (Verb::Redo, what, restores)
             }
-            Target::Snapshot(entry) if self.is_undo => {
-                let parts = series::parts_of(ledger.session.catalog, &entry)?;
+            Target::Snapshot(entry) | Target::SessionStart(Some(entry)) if self.is_undo => {
+                let (RedoOptions { preview, conflicts, expect }, what) =
+                    (self.options.clone(), format!("the changes of snapshot {}", entry.id));
+                let options = UndoOptions { paths: self.paths.clone(), preview, conflicts, expect };
+                let undo = move |ledger: &mut Ledger| {
+                    restore::undo(ledger.session, series::parts_of(ledger.session.catalog, &entry)?, &options)
+                };
+                (Verb::Undo, what, self.at_home(undo)?)
+            }
+            Target::Snapshot(_) if self.options.conflicts == OnConflict::Keep => return invalid(KEEPS_NOTHING),
+            Target::Snapshot(entry) => {
+                (Verb::Rollback, self.name_of(&entry), self.restore(vec![self.rollback_to(entry)])?)
+            }
+            Target::SessionStart(baseline) => {
+                let what = baseline.as_ref().map_or(self.name.clone(), |entry| self.name_of(entry));
+                let undos = self.undos_elsewhere(baseline.is_none(), &mut notes)?;
+                if undos.is_empty() && self.options.conflicts == OnConflict::Keep {
+                    return invalid(KEEPS_NOTHING);
+                }
                 (
-                    Verb::Undo,
-                    format!("the changes of snapshot {}", entry.id),
-                    restore::undo(ledger.session, parts, &self.options)?,
+                    Verb::Rollback,
+                    what,
+                    self.restore(undos.into_iter().chain(baseline.map(|entry| self.rollback_to(entry))).collect())?,
                 )
             }
-            Target::Snapshot(_) if conflicts == OnConflict::Keep => {
-                return invalid(
-                    "a rollback keeps no later edits. Add undo: true to reverse only that snapshot, or leave conflicts out.",
-                );
-            }
-            Target::Snapshot(entry) => {
-                let what = if entry.id.starts_with(&self.name) {
-                    entry.id.clone()
-                } else {
-                    format!("{} ({})", self.name, entry.id)
-                };
-                let options = RollbackOptions { paths, preview, include_git: self.include_git, expect };
-                (Verb::Rollback, what, restore::rollback(ledger.session, &entry, &options)?)
-            }
         };
-        let asked =
-            self.options.paths.iter().flatten().filter_map(|path| ledger.session.place.relative(path).ok()).collect();
-        Ok(Done { verb, what, target, restore, notes, asked, overwrites: conflicts == OnConflict::Overwrite })
+        let overwrites = self.options.conflicts == OnConflict::Overwrite;
+        Ok(Done { verb, what, target, restores, notes, asked: self.paths.clone().unwrap_or_default(), overwrites })
     }
-}
 
-/// The key of the chat that made a restore. One from the command line has none.
-fn chat_of(safety: &Entry) -> Option<String> {
-    serde_json::from_str::<Value>(safety.metadata.as_deref()?).ok()?["session"].as_str().map(str::to_owned)
+    fn name_of(&self, entry: &Entry) -> String {
+        if entry.id.starts_with(&self.name) { entry.id.clone() } else { format!("{} ({})", self.name, entry.id) }
+    }
+
+    fn at_home(&self, job: impl FnOnce(&mut Ledger) -> Result<Restore> + Send + 'static) -> Result<Restores> {
+        self.folders.at_home(job).map(|restore| Restores::single(self.folders.home.path(), restore))
+    }
+
+    fn rollback_to(&self, target: Box<Entry>) -> Leg {
+        let task = Task::Rollback { target, include_git: self.include_git };
+        Leg { folder: self.folders.home.path().to_owned(), key: self.folders.setting.key.clone(), task, paths: None }
+    }
+
+    fn restore(&self, legs: Vec<Leg>) -> Result<Restores> {
+        self.folders.restore(
+            choose_paths(legs, self.folders.home.path(), self.paths.as_deref()),
+            None,
+            &self.options,
+            true,
+        )
+    }
+
+    /// What an undo of the turn leaves.
+    fn notes_on(&self, turn: &WholeTurn) -> Vec<String> {
+        let mut notes = uncertain_lines(&turn.facts.uncertain, &self.next);
+        notes.splice(..0, (!notes.is_empty()).then(|| "Left as they are:".to_owned()));
+        notes.extend(
+            turn.record
+                .unwatched
+                .then(|| "Part of that turn ran while snapshots were off or failing, and stays.".to_owned()),
+        );
+        notes.extend(unsaved_line(&turn.gaps).map(|line| format!("{line}. Tell the user.")));
+        let unknown = turn.record.trail.unknown.iter().map(|label| quote(label)).join(", ");
+        notes.extend((!unknown.is_empty()).then(|| {
+            format!("It ran {unknown}, which may have changed other paths than it spelled out. Any such change stays.")
+        }));
+        notes.extend(
+            (self.paths.is_some() && !self.options.preview)
+                .then(|| "Only the given paths of that turn were undone.".to_owned()),
+        );
+        notes
+    }
+
+    fn undo_turn(&self, turn: &WholeTurn, target: &str) -> Result<Restores> {
+        let undo =
+            |options: &RedoOptions| self.folders.restore(turn.legs(self.paths.as_deref()), Some(turn), options, true);
+        if self.paths.is_some() {
+            let chosen = undo(&RedoOptions { preview: true, expect: None, ..self.options.clone() })?.flatten(None);
+            if chosen.changes.is_empty() && chosen.kept.is_empty() && chosen.conflicts.is_empty() {
+                let (number, call) = (turn.record.number, self.next.with(json!({"target": target, "preview": true})));
+                let cause = format!(
+                    "turn {number} has nothing to undo in those paths. To see its files, call ws-ckpt-rollback with {call}"
+                );
+                return Err(ErrorCode::NotFound.error(cause));
+            }
+        }
+        undo(&self.options)
+    }
+
+    fn redo(&self) -> Result<Restores> {
+        let (key, options) = (self.folders.setting.key.clone(), self.options.clone());
+        match self.folders.joint_redo(Some(&key))? {
+            Some((_, legs)) => self.folders.restore(legs, None, &options, true),
+            None => self.at_home(move |ledger| {
+                restore::redo(ledger.session, &|safety| restorer(safety).is_none_or(|chat| chat == key), &options)
+            }),
+        }
+    }
+
+    /// The legs that undo all of this chat's turns outside its workspace, or with `everywhere` all that it did.
+    fn undos_elsewhere(&self, everywhere: bool, notes: &mut Vec<String>) -> Result<Vec<Leg>> {
+        let (mut legs, mut gaps): (Vec<Leg>, _) = (Vec::new(), Vec::new());
+        for record in self.folders.at_home(|ledger| ledger.own_records())?.into_iter().rev() {
+            gaps.extend_from_slice(&record.trail.unsaved);
+            if !everywhere && record.trail.folders.is_empty() {
+                continue;
+            }
+            let turn = self.folders.whole_turn(Basis::InForce, move |ledger| ledger.turn(record.serial))?;
+            gaps.extend(turn.iter().flat_map(|turn| turn.gaps.clone()));
+            for leg in turn
+                .iter()
+                .flat_map(|turn| turn.legs(None))
+                .filter(|leg| everywhere || leg.folder != self.folders.home.path())
+            {
+                match (
+                    legs.iter_mut().find(|known| known.folder == leg.folder).map(|known| &mut known.task),
+                    leg.task.clone(),
+                ) {
+                    (Some(Task::UndoTurns(turns)), Task::UndoTurns(earlier)) => turns.extend(earlier),
+                    _ => legs.push(leg),
+                }
+            }
+        }
+        notes.extend(unsaved_line(&gaps.into_iter().unique_by(|gap| gap.path.clone()).collect_vec()));
+        Ok(legs)
+    }
 }

@@ -2,13 +2,20 @@
 
 use std::path::Path;
 
-use super::targets::is_word;
+use itertools::Itertools;
+
+use super::targets::{is_word, unsaved_line};
+use super::text::Lines;
 use super::{Answer, Request};
 use crate::agent::discretion::Shortfall;
-use crate::api::error::{ErrorCode, Result};
+use crate::agent::interrupted;
+use crate::api::error::{Error, ErrorCode, Result, some_of};
 use crate::api::{ALL, LAST_TURN, SESSION_START, ScanMode};
+use crate::chats::interrupted_restores;
+use crate::path::RelPath;
+use crate::turns::Trail;
 use crate::wording::{count, counts, size};
-use crate::workspace::{LockedWorkspace, Save};
+use crate::workspace::{LOOSE_ROOT, LockedWorkspace, Save};
 
 /// The note that holds the number of the latest checkpoint by someone other than the owner.
 const GUEST: &str = "guest";
@@ -21,6 +28,12 @@ impl Request {
         let id = self.arguments.given("id");
         if is_word(id) {
             return Err(ErrorCode::Invalid.error(format!("{id:?} is a reserved word; choose another id")));
+        }
+        if self.workspace()?.is_loose() {
+            return Err(Error::UnfitWorkspace {
+                path: self.folder.clone(),
+                what: "protected path by path, and never saved whole",
+            });
         }
         let save = Save {
             id: Some(id.to_owned()),
@@ -57,6 +70,9 @@ impl Request {
     pub(super) fn delete(&self) -> Result<Answer> {
         let (workspace, ids) = (self.workspace()?, self.arguments.texts("snapshot").unwrap_or_default());
         let removal = match &ids[..] {
+            [word] if word == ALL && workspace.is_loose() && self.is_own => {
+                return Err(ErrorCode::Refused.error("nothing was deleted: all chats share the snapshots of single paths. Give ids, or the user can run `ws-ckpt forget -w /`."));
+            }
             [word] if word == ALL => workspace.delete_all(false)?,
             _ => {
                 let folder = workspace.path().to_owned();
@@ -97,9 +113,16 @@ impl Request {
             .warnings
             .extend(self.agent.trouble(self.workspace()?).filter(|trouble| !status.warnings.contains(trouble)));
         let mut lines = self.lines();
-        lines.say(format!("Workspace: {}", status.workspace.display()));
+        lines.say(match self.workspace()?.is_loose() {
+            true => format!(
+                "Workspace: none. In {} each path is saved just before a step changes it.",
+                self.folder.display()
+            ),
+            false => format!("Workspace: {}", status.workspace.display()),
+        });
         if self.is_own {
             lines.say(format!("autoCheckpoint: {}", self.switches.auto_checkpoint.0));
+            lines.say(format!("followAgent: {}", self.switches.follows(&self.who.chat)));
         }
         let head = status.head.map(|id| format!(" (current: {id})")).unwrap_or_default();
         lines.say(format!("Snapshots: {}{head}", status.snapshots));
@@ -117,8 +140,64 @@ impl Request {
             lines.say(format!("Changes are found by {scan}: {}", status.scan_reason));
             status.warnings.iter().for_each(|warning| lines.say(format!("Warning: {warning}")));
             lines.skipped("Left out of snapshots:", status.skipped.iter());
+            if status.snapshots > 0 && !self.who.chat.sandboxed {
+                self.status_elsewhere(&mut lines)?;
+            }
         }
         Ok(lines.into())
+    }
+
+    /// The other folders that this chat has touched, and what it could not save.
+    fn status_elsewhere(&self, lines: &mut Lines) -> Result<()> {
+        let (trail, stopped) = self.visit(|ledger| {
+            let mut trail = Trail::default();
+            ledger.own_records()?.iter().for_each(|record| trail.extend(&record.trail));
+            let mut stopped = interrupted_restores(ledger.session.catalog)?;
+            stopped.retain(|(chat, _)| chat == ledger.chat_key());
+            Ok((trail, stopped))
+        })?;
+        stopped.iter().for_each(|(_, stopped)| lines.say(format!("Warning: {}", interrupted(stopped))));
+        unsaved_line(&trail.unsaved).inspect(|line| lines.say(line));
+        if !trail.loose.is_empty() {
+            let paths = trail.loose.iter().rev().map(|path| RelPath::from(Path::new(path)));
+            lines.say(format!("Saved one by one, outside any workspace: {}", some_of(paths)));
+        }
+        let line = |folder: &Path| {
+            let (trouble, status) = self
+                .agent
+                .store(folder)
+                .map_or_else(|error| (None, Err(error)), |store| (self.agent.trouble(&store), store.status()));
+            let state = status.map_or_else(
+                |error| format!("Warning: {error}"),
+                |status| {
+                    let warnings = status
+                        .warnings
+                        .into_iter()
+                        .chain(trouble)
+                        .unique()
+                        .map(|warning| format!(" Warning: {warning}"));
+                    format!(
+                        "{}, {}.{}",
+                        count(status.snapshots, "snapshot"),
+                        size(status.store_bytes),
+                        warnings.collect::<String>()
+                    )
+                },
+            );
+            let name = if folder == Path::new(LOOSE_ROOT) {
+                "the single paths".to_owned()
+            } else {
+                RelPath::from(folder).to_string()
+            };
+            format!("  {name}: {state}")
+        };
+        if !trail.folders.is_empty() {
+            lines.say("Also protected, since this chat worked there:");
+            let left =
+                trail.folders.len() - lines.offer(trail.folders.iter().rev().map(|folder| line(folder.as_ref())));
+            (left > 0).then(|| lines.say(format!("  and {left} more; `ws-ckpt status` shows them")));
+        }
+        Ok(())
     }
 }
 

@@ -1,12 +1,15 @@
 //! What the words that tools take in place of an id mean. If that is gone they mean nothing, never the nearest thing.
 
+use std::path::Path;
+
 use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::text::quote;
 use crate::api::error::{Error, ErrorCode, Result, first_of};
 use crate::api::{LAST_TURN, SESSION_START};
-use crate::chats::{Choice, Ledger, Turn, TurnFacts};
+use crate::chats::{Basis, Choice, Folders, Uncertain, WholeTurn};
+use crate::path::RelPath;
 use crate::turns::{Starter, Work};
 use crate::workspace::Entry;
 
@@ -16,8 +19,10 @@ const PATHS_SHOWN: usize = 8;
 const UNCERTAIN_SHOWN: usize = 3;
 
 pub(super) enum Target {
-    Turn(Box<Turn>),
+    Turn(Box<WholeTurn>),
     Redo,
+    /// The chat's baseline. A chat that stands in the home directory has none.
+    SessionStart(Option<Box<Entry>>),
     Snapshot(Box<Entry>),
 }
 
@@ -26,10 +31,9 @@ pub(super) struct NextCall(pub Value);
 
 impl NextCall {
     pub fn with(&self, mut arguments: Value) -> Value {
-        arguments
-            .as_object_mut()
-            .into_iter()
-            .for_each(|arguments| arguments.extend(self.0.as_object().cloned().unwrap_or_default()));
+        for (name, value) in self.0.as_object().into_iter().flatten() {
+            arguments.as_object_mut().map(|arguments| arguments.entry(name).or_insert(value.clone()));
+        }
         arguments
     }
 }
@@ -43,45 +47,45 @@ fn missing(why: impl AsRef<str>) -> Error {
     ErrorCode::NotFound.error(format!("{} {OR_BY_ID}", why.as_ref()))
 }
 
-pub(super) fn resolve(ledger: &mut Ledger, name: &str, next: &NextCall) -> Result<Target> {
-    if let Some(entry) = ledger.session.catalog.entry(name)? {
+pub(super) fn resolve(folders: &Folders, name: &str, next: &NextCall) -> Result<Target> {
+    let (owned, word) = (name.to_owned(), name.trim().to_ascii_lowercase());
+    if let Some(entry) = folders.at_home(move |ledger| ledger.session.catalog.entry(&owned))? {
         return Ok(Target::Snapshot(Box::new(entry)));
     }
-    let word = name.trim().to_ascii_lowercase();
-    let entry = match (word.as_str(), word.strip_prefix("turn:")) {
-        (LAST_TURN, _) => return last_turn(ledger, next).map(Target::Turn),
-        (REDO, _) => return Ok(Target::Redo),
-        (_, Some(number)) => return numbered_turn(ledger, number.trim(), next).map(Target::Turn),
-        (SESSION_START, _) => {
+    match (word.as_str(), word.strip_prefix("turn:"), name.to_owned()) {
+        (LAST_TURN, ..) => last_turn(folders, next).map(Target::Turn),
+        (REDO, ..) => Ok(Target::Redo),
+        (_, Some(number), _) => numbered_turn(folders, number.trim(), next).map(Target::Turn),
+        (SESSION_START, ..) if folders.home.is_loose() => Ok(Target::SessionStart(None)),
+        (SESSION_START, ..) => folders.at_home(|ledger| {
             let none = "this chat has no session_start here: autoCheckpoint has been off, or its snapshot failed.";
-            let baseline = ledger.state.chat.baseline.ok_or_else(|| missing(none))?;
-            ledger
-                .session
-                .catalog
-                .entry_at(baseline)?
-                .ok_or_else(|| missing("this chat's session_start snapshot was deleted."))?
-        }
-        _ => ledger.session.resolve(name)?,
-    };
-    Ok(Target::Snapshot(Box::new(entry)))
+            let baseline = ledger.session.catalog.entry_at(ledger.state.chat.baseline.ok_or_else(|| missing(none))?)?;
+            let baseline = baseline.ok_or_else(|| missing("this chat's session_start snapshot was deleted."))?;
+            Ok(Target::SessionStart(Some(Box::new(baseline))))
+        }),
+        (.., name) => folders.at_home(move |ledger| Ok(Target::Snapshot(Box::new(ledger.session.resolve(&name)?)))),
+    }
 }
 
-fn last_turn(ledger: &mut Ledger, next: &NextCall) -> Result<Box<Turn>> {
-    let (choice, root) = (ledger.last_turn()?, &ledger.session.place.root);
+fn last_turn(folders: &Folders, next: &NextCall) -> Result<Box<WholeTurn>> {
+    let (choice, root) = (folders.last_turn()?, folders.home.path());
     // No turn removed it, so it may be a volume that is not mounted.
-    if let Some(head) = ledger.session.catalog.head()?.filter(|head| !root.exists() && !ledger.is_empty(head)) {
+    if !root.exists()
+        && let Some(head) =
+            folders.at_home(|ledger| Ok(ledger.session.catalog.head()?.filter(|head| !ledger.is_empty(head))))?
+    {
         let call = next.with(json!({"target": head.id}));
         let way = format!("To bring it back as it was last saved, call ws-ckpt-rollback with {call}.");
         return Err(ErrorCode::NotFound.error(format!("the workspace {} is gone. {way}", root.display())));
     }
     match choice {
         Choice::Undo(turn) => Ok(turn),
-        Choice::Ask(turns) => Err(ErrorCode::Ambiguous.error(question(ledger, &turns, next)?)),
-        Choice::Unrecorded(turn) if turn.is_deleted => Err(deleted(&turn)),
+        Choice::Ask(turns) => Err(ErrorCode::Ambiguous.error(question(&turns, next))),
+        Choice::Unrecorded(turn) if turn.is_deleted() => Err(deleted(&turn)),
         Choice::Unrecorded(_) => {
             Err(missing("this chat's latest changes were made while automatic snapshots were off or failing."))
         }
-        Choice::NothingLeft if ledger.state.chat.baseline.is_some() => {
+        Choice::NothingLeft if folders.at_home(|ledger| Ok(ledger.state.chat.baseline.is_some()))? => {
             Err(missing("no turn of this chat is left to undo."))
         }
         Choice::NothingLeft => {
@@ -90,52 +94,50 @@ fn last_turn(ledger: &mut Ledger, next: &NextCall) -> Result<Box<Turn>> {
     }
 }
 
-fn deleted(turn: &Turn) -> Error {
+fn deleted(turn: &WholeTurn) -> Error {
     missing(format!("the snapshot of turn {} was deleted.", turn.record.number))
 }
 
-fn numbered_turn(ledger: &mut Ledger, number: &str, next: &NextCall) -> Result<Box<Turn>> {
+fn numbered_turn(folders: &Folders, number: &str, next: &NextCall) -> Result<Box<WholeTurn>> {
     let invalid = || {
         ErrorCode::Invalid
             .error(format!("{} is not a turn's number; write it as ws-ckpt-list does, as in turn:3", quote(number)))
     };
     let number: u64 = number.parse().map_err(|_| invalid())?;
-    ledger.settle()?;
-    let mut records = ledger.own_records()?;
-    records.retain(|record| record.number == number);
+    let turn = folders.whole_turn(Basis::InForce, move |ledger| {
+        let mut records = ledger.own_records()?;
+        records.retain(|record| record.number == number);
+        Ok(ledger.turns(records)?.pop())
+    })?;
     let not_found = |why: String| Err(ErrorCode::NotFound.error(why));
-    match ledger.turns(records)?.pop() {
-        None if (1..=ledger.state.chat.number()).contains(&number) => {
+    match turn {
+        None if (1..=folders.at_home(|ledger| Ok(ledger.state.chat.number()))?).contains(&number) => {
             not_found(format!("turn {number} has no saved changes to undo. ws-ckpt-list shows each turn that has."))
         }
         None => not_found(format!("this chat has no turn {number}. ws-ckpt-list shows each turn's turn:N.")),
-        Some(turn) if turn.is_deleted => Err(deleted(&turn)),
-        Some(turn) if turn.is_undone => not_found(format!("turn {number} is already undone, or was rolled back.")),
-        Some(turn) => match turn.facts(ledger.session.catalog)? {
-            facts if facts.work != Work::Files && !facts.has_cache_changes => {
-                not_found(format!("nothing was undone. {}", describe(&turn, &facts, next).join("\n")))
-            }
-            _ => Ok(Box::new(turn)),
-        },
+        Some(turn) if turn.is_deleted() => Err(deleted(&turn)),
+        Some(turn) if turn.is_undone() => not_found(format!("turn {number} is already undone, or was rolled back.")),
+        Some(turn) if turn.work() != Work::Files && !turn.facts.has_cache_changes => {
+            not_found(format!("nothing was undone. {}", describe(&turn, next).join("\n")))
+        }
+        Some(turn) => Ok(Box::new(turn)),
     }
 }
 
 /// The reply to a `last_turn` that could mean any of `turns`.
-fn question(ledger: &Ledger, turns: &[Turn], next: &NextCall) -> Result<String> {
+fn question(turns: &[WholeTurn], next: &NextCall) -> String {
     let mut lines = vec!["nothing was changed, because it is unclear what to undo. Newest first:".to_owned()];
-    for turn in turns {
-        lines.extend(describe(turn, &turn.facts(ledger.session.catalog)?, next));
-    }
+    lines.extend(turns.iter().flat_map(|turn| describe(turn, next)));
     lines.push("Tell the user. Make one of these calls only if it is what they mean.".to_owned());
-    Ok(lines.join("\n"))
+    lines.join("\n")
 }
 
 /// What a turn did, with the calls that take it back.
-fn describe(turn: &Turn, facts: &TurnFacts, next: &NextCall) -> Vec<String> {
-    let record = &turn.record;
+fn describe(turn: &WholeTurn, next: &NextCall) -> Vec<String> {
+    let WholeTurn { record, facts, .. } = turn;
     let mut line = title(turn, "turn:")
         + if record.starter == Starter::Host { " was started by the host, not by the user. It" } else { "" };
-    if facts.work == Work::Files {
+    if turn.work() == Work::Files {
         let call = next.with(json!({"target": format!("turn:{}", record.number)}));
         line += &format!(" changed {}. To undo it, call ws-ckpt-rollback with {call}", name_paths(&facts.changed));
     } else {
@@ -158,45 +160,43 @@ fn describe(turn: &Turn, facts: &TurnFacts, next: &NextCall) -> Vec<String> {
     lines.extend(
         facts.has_pushed.then(|| "  It pushed to a remote or fetched from one, which is not undone.".to_owned()),
     );
-    lines.extend(uncertain_lines(facts, next));
+    lines.extend(unsaved_line(&turn.gaps).map(|line| format!("  {line}")));
+    lines.extend(uncertain_lines(&facts.uncertain, next));
     lines
 }
 
-pub(super) fn title(turn: &Turn, prefix: &str) -> String {
+pub(super) fn title(turn: &WholeTurn, prefix: &str) -> String {
     let message = turn.record.message.as_deref().map(|message| format!(" ({})", quote(message)));
     format!("{prefix}{}{}", turn.record.number, message.unwrap_or_default())
 }
 
+pub(super) fn unsaved_line(gaps: &[crate::turns::Unsaved]) -> Option<String> {
+    let paths = gaps.iter().map(|each| format!("{} ({})", RelPath::from(Path::new(&each.path)), each.gap.describe()));
+    (!gaps.is_empty()).then(|| format!("Not saved, so no change there can be undone: {}", first_of(paths, PATHS_SHOWN)))
+}
+
 /// The changes that may be a turn's work, each with the call that takes it back.
-pub(super) fn uncertain_lines(facts: &TurnFacts, next: &NextCall) -> Vec<String> {
-    let line = |(entry, doubt, paths): &(Entry, crate::turns::Doubt, Vec<crate::RelPath>)| {
-        let call = next.with(json!({"target": entry.id, "undo": true}));
-        format!(
-            "  Perhaps its work ({}): {}. To undo that, call ws-ckpt-rollback with {call}",
-            doubt.describe(),
-            name_paths(paths)
-        )
+pub(super) fn uncertain_lines(uncertain: &[Uncertain], next: &NextCall) -> Vec<String> {
+    let line = |Uncertain { id, folder, doubt, paths }: &Uncertain| {
+        let mut call = json!({"target": id, "undo": true});
+        folder.iter().for_each(|folder| call["workspace"] = folder.to_string_lossy().into());
+        let (doubt, paths, call) = (doubt.describe(), name_paths(paths), next.with(call));
+        format!("  Perhaps its work ({doubt}): {paths}. To undo that, call ws-ckpt-rollback with {call}")
     };
     // Those that changed the most come first, so that a server's small writes do not hide a wreck.
-    let mut lines = facts
-        .uncertain
-        .iter()
-        .rev()
-        .sorted_by_key(|each| std::cmp::Reverse(each.2.len()))
-        .take(UNCERTAIN_SHOWN)
-        .map(line)
-        .collect_vec();
-    let left = facts.uncertain.len() - lines.len();
+    let largest = uncertain.iter().rev().sorted_by_key(|each| std::cmp::Reverse(each.paths.len()));
+    let mut lines = largest.take(UNCERTAIN_SHOWN).map(line).collect_vec();
+    let left = uncertain.len() - lines.len();
     lines.extend((left > 0).then(|| format!("  ws-ckpt-list shows {left} more such snapshots.")));
     lines
 }
 
-/// Paths in a sentence. When they are many, the top folders stand for them.
-fn name_paths(paths: &[crate::RelPath]) -> String {
+/// Paths in a sentence. When they are many, the workspace's top folders stand for those in it.
+pub(super) fn name_paths(paths: &[RelPath]) -> String {
     let is_long = paths.len() > PATHS_SHOWN;
-    let name = |path: &crate::RelPath| match (path.repository(), path.names().collect_vec().as_slice()) {
+    let name = |path: &RelPath| match (path.repository(), path.names().collect_vec().as_slice()) {
         (Some(repository), _) => format!("{repository}/"),
-        (None, [top, _, ..]) if is_long => format!("{}/", crate::RelPath::from(*top)),
+        (None, [top, _, ..]) if is_long && path.as_path().is_relative() => format!("{}/", RelPath::from(*top)),
         _ => path.to_string(),
     };
     first_of(paths.iter().map(name).unique(), PATHS_SHOWN)

@@ -152,3 +152,22 @@ pub(crate) fn count(deltas: &[Delta]) -> Tally {
         renamed: of(ChangeKind::Renamed),
     }
 }
+
+/// Adds to `found` the outermost paths at which two trees differ, other than in a folder's content. A folder that
+/// differs in its own mode or owner is added whole.
+pub(crate) fn topmost_differences(
+    forest: &Forest<'_>,
+    path: &RelPath,
+    [old, new]: [Option<Node>; 2],
+    found: &mut Vec<RelPath>,
+) -> Result<()> {
+    if !matches!((old, new), (Some(Node::Dir(old, _)), Some(Node::Dir(new, _))) if old == new) {
+        found.push(path.clone());
+        return Ok(());
+    }
+    let [old, new] = forest.differing(path, old, new)?;
+    for (name, old, new) in side_by_side(&old.children()?, &new.children()?).filter(|sides| sides.1 != sides.2) {
+        topmost_differences(forest, &path.join(name), [old, new], found)?;
+    }
+    Ok(())
+}

@@ -43,6 +43,24 @@ pub(crate) fn graft(
     }
 }
 
+/// `known`, brought up to date with a scan of the selected paths. Unlike [`graft`] it takes the folders above them from
+/// the scan too, so that the result shows which folder a missing path is missing from.
+pub(crate) fn overlay(
+    forest: &Forest<'_>,
+    known: Option<Node>,
+    scanned: Option<Node>,
+    selection: &Selection,
+) -> Result<Option<Node>> {
+    let (Selection::Some(selected), Some(meta)) = (selection, dir_meta(scanned)) else { return Ok(scanned) };
+    let (known_listing, scanned_listing) = (forest.listing(known)?, forest.listing(scanned)?);
+    let (known, scanned) = (known_listing.children()?, scanned_listing.children()?);
+    let mut edits = BTreeMap::new();
+    for (name, selection) in selected {
+        edits.insert(&name[..], overlay(forest, find(&known, name), find(&scanned, name), selection)?);
+    }
+    forest.put_dir(meta, edited(&known, edits)).map(Some)
+}
+
 /// Paths to set or remove. An edit of a folder applies before the edits inside it.
 #[derive(Default)]
 pub(crate) struct Edits {

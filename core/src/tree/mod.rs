@@ -8,8 +8,8 @@ mod selection;
 use itertools::{EitherOrBoth, Itertools};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use diff::{Delta, Tally, count, differences, left_out_differences, pair_renames};
-pub(crate) use edit::{Edits, dir_meta, edited, graft};
+pub(crate) use diff::{Delta, Tally, count, differences, left_out_differences, pair_renames, topmost_differences};
+pub(crate) use edit::{Edits, dir_meta, edited, graft, overlay};
 pub(crate) use forest::{Forest, ends_page, pages};
 pub(crate) use selection::Selection;
 

@@ -1,9 +1,11 @@
 //! All that can happen to a chat.
 
+use std::ffi::OsString;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Author, CallId, Job, Part, Scope, Starter};
+use super::{Author, CallId, Job, LastingShell, Part, Progress, Scope, Starter, Trail, TurnRecord, Warning};
 use crate::sys::Process;
 
 /// The start of what a turn was asked to do.
@@ -23,6 +25,14 @@ pub(crate) struct NewStep {
     pub label: String,
     pub owner: Process,
     pub last_pid: Option<u32>,
+    /// As in [`super::Step`].
+    #[serde(default)]
+    pub shared: Vec<Vec<u8>>,
+    #[serde(default)]
+    pub folders: Vec<OsString>,
+    /// What it adds to its turn's trail.
+    #[serde(default)]
+    pub trail: Trail,
 }
 
 /// Hosts repeat events, leave some out, and send some late. Any order leaves a sound state.
@@ -73,6 +83,23 @@ pub(crate) enum Event {
         scope: Option<Scope>,
         job: Option<Job>,
     },
+    /// The call was held back, and never ran.
+    StepWithdrawn {
+        subagent: Option<String>,
+        call: CallId,
+    },
+    /// A step of a chat whose workspace is another folder comes here too. `turn` is its record, with nothing saved yet.
+    VisitBegan {
+        step: NewStep,
+        turn: Box<TurnRecord>,
+    },
+    VisitEnded {
+        subagent: Option<String>,
+        call: CallId,
+        progress: Progress,
+    },
+    ShellChanged(LastingShell),
+    Warned(Warning),
     TurnEnded {
         run: Option<String>,
         subagent: Option<String>,

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::state::{ChatState, OpenTurn, Part, Progress, Scope, State, Step, TurnId, TurnRecord};
-use super::{Author, CallId, Event, Message, NewStep};
+use super::{Author, CallId, Event, Job, Message, NewStep};
 
 /// A host may report a message just before the reset that this very message brings about.
 const RESET_RACE: SignedDuration = SignedDuration::from_secs(10);
@@ -12,6 +12,7 @@ const MAX_UNCERTAIN: usize = 50;
 const MAX_SUBAGENTS: usize = 64;
 const MAX_HOOKED_CALLS: usize = 64;
 const MAX_JOBS: usize = 32;
+const MAX_WARNINGS: usize = 16;
 
 pub(crate) fn advance(state: &mut State, event: Event, now: Timestamp) {
     match event {
@@ -33,7 +34,27 @@ pub(crate) fn advance(state: &mut State, event: Event, now: Timestamp) {
         }
         Event::StepBegan(step) => begin_step(state, step, now),
         Event::StepUnwatched(step) => {
-            record_step(state, &step, now).into_iter().for_each(|(_, record)| record.unwatched = true)
+            let Some((turn, record)) = record_step(state, &step, now) else { return };
+            record.unwatched = true;
+            // It owns nothing here, but other stores wait for its end.
+            if !step.folders.is_empty() {
+                push_step(state, turn, NewStep { scope: Scope::Paths(Vec::new()), ..step });
+            }
+        }
+        Event::StepWithdrawn { subagent, call } => withdraw_step(state, subagent.as_ref(), &call),
+        Event::VisitBegan { step, turn } => begin_visit(state, step, *turn),
+        Event::VisitEnded { subagent, call, progress } => {
+            let (running, steps) = (state.running_step(subagent.as_ref(), &call, true), &mut state.activity.steps);
+            running.into_iter().for_each(|at| steps[at].progress = progress.clone());
+            // A step that is recorded elsewhere matters only to those that ran here beside it.
+            if steps.iter().all(|step| step.scope == Scope::Nothing) {
+                steps.retain(|step| step.progress == Progress::Running);
+            }
+        }
+        Event::ShellChanged(shell) => state.chat.shell = Some(shell),
+        Event::Warned(warning) => {
+            state.activity.warnings.push(warning);
+            keep_latest(&mut state.activity.warnings, MAX_WARNINGS);
         }
         Event::StepReported { step, run, has_failed } => report_step(state, step, run, has_failed, now),
         Event::StepEnded { subagent, call, has_host_id, scope, job } => {
@@ -80,7 +101,9 @@ fn release_jobs(state: &mut State) {
     let activity = &mut state.activity;
     for step in &mut activity.steps {
         if let Progress::Ended(job) = &mut step.progress {
-            activity.jobs.extend(job.take().map(|job| (step.turn.clone(), job)));
+            let paths = if let Scope::Paths(paths) = &step.scope { Some(paths.clone()) } else { None };
+            let job = job.take().filter(|_| step.scope != Scope::Nothing);
+            activity.jobs.extend(job.map(|job| (step.turn.clone(), Job { paths, ..job })));
             step.progress = Progress::CutOff;
         }
     }
@@ -104,6 +127,7 @@ fn reset(state: &mut State, run: Option<&String>, now: Timestamp) {
         serial: old.serial,
         earlier: old.serial,
         subagents: old.subagents,
+        shell: old.shell,
         ..ChatState::default()
     };
     let is_first_turn = |turn: &OpenTurn| {
@@ -232,6 +256,7 @@ fn record_step<'s>(state: &'s mut State, step: &NewStep, now: Timestamp) -> Opti
     }
     let (id, record) = (state.turn_id(serial), record_of(state, serial, now));
     record.ran.extend((record.ran.len() < MAX_LABELS).then(|| step.label.clone()));
+    record.trail.extend(&step.trail);
     // What it does from now on has not been undone.
     (record.step_count, record.dismissed_by) = (record.step_count + 1, None);
     Some((id, record))
@@ -239,9 +264,35 @@ fn record_step<'s>(state: &'s mut State, step: &NewStep, now: Timestamp) -> Opti
 
 fn begin_step(state: &mut State, step: NewStep, now: Timestamp) {
     if let Some((turn, _)) = record_step(state, &step, now).filter(|_| step.scope != Scope::Elsewhere) {
-        let NewStep { subagent, call, scope, owner, last_pid, .. } = step;
-        state.activity.steps.push(Step { turn, subagent, call, scope, owner, last_pid, progress: Progress::Running });
+        push_step(state, turn, step);
     }
+}
+
+fn push_step(state: &mut State, turn: TurnId, step: NewStep) {
+    let NewStep { subagent, call, scope, owner, last_pid, shared, folders, .. } = step;
+    let progress = Progress::Running;
+    state.activity.steps.push(Step { turn, subagent, call, scope, owner, last_pid, progress, shared, folders });
+}
+
+fn withdraw_step(state: &mut State, subagent: Option<&String>, call: &CallId) {
+    let Some(step) = state.running_step(subagent, call, true).map(|at| state.activity.steps.remove(at)) else { return };
+    if let Some(record) = state.records.get_mut(&step.turn) {
+        record.step_count = record.step_count.saturating_sub(1);
+        record.ran.truncate(record.step_count as usize);
+    }
+}
+
+fn begin_visit(state: &mut State, step: NewStep, turn: TurnRecord) {
+    let id = state.turn_id(turn.serial);
+    if step.scope != Scope::Nothing {
+        // Serial numbers start again when the chat's own store is removed.
+        let known = state.records.remove(&id).filter(|known| known.began == turn.began);
+        let unwatched = turn.unwatched || known.as_ref().is_some_and(|known| known.unwatched);
+        let record = known.unwrap_or(turn);
+        let record = TurnRecord { unwatched, step_count: record.step_count + 1, dismissed_by: None, ..record };
+        state.records.insert(id.clone(), record);
+    }
+    push_step(state, id, step);
 }
 
 /// A runtime that fires no hooks gets one step, from the last look to the end of its turn.
@@ -279,6 +330,6 @@ fn credit<'s>(state: &'s mut State, author: &Author, part: Part) -> Option<&'s m
             }
             None
         }
-        Author::Host | Author::User => None,
+        Author::Host | Author::User | Author::OtherStore => None,
     }
 }

@@ -15,12 +15,15 @@ mod claims;
 mod event;
 mod machine;
 mod state;
+mod trail;
 mod verdict;
 
-pub(crate) use claims::{Author, Claim, claims};
+pub(crate) use claims::{Author, Claim, Ground, claims};
 pub(crate) use event::{Event, Message, NewStep};
 pub(crate) use machine::advance;
 pub(crate) use state::{
-    Activity, CallId, ChatState, Doubt, Job, Part, Progress, Scope, Starter, State, TurnId, TurnRecord,
+    Activity, CallId, ChatState, Doubt, Job, LastingShell, Part, Progress, Scope, Starter, State, Step, TurnId,
+    TurnRecord,
 };
+pub(crate) use trail::{Gap, Origin, Trail, Unsaved, Warning};
 pub(crate) use verdict::{Verdict, Work, verdict};

@@ -2,11 +2,12 @@
 //! and given out again. Version 0.1.0 wrote the same notes with fewer fields.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Message;
+use super::{Message, Origin, Trail, Warning};
 use crate::sys::Process;
 
 /// One chat, and all that it shares with the other chats of its workspace.
@@ -49,6 +50,17 @@ pub(crate) struct ChatState {
     pub subagents: Vec<(String, u64)>,
     /// The chat knows of every restore up to this snapshot.
     pub restores_seen: Option<u64>,
+    pub shell: Option<LastingShell>,
+}
+
+/// What one command leaves for the next, on a host whose shell lasts.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct LastingShell {
+    /// The shell ends with this process.
+    pub owner: Process,
+    pub directory: OsString,
+    /// The exported variables that hold a path.
+    pub variables: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -102,6 +114,8 @@ pub(crate) struct TurnRecord {
     pub dismissed_by: Option<u64>,
     /// Version 0.1.0's mark that all of its parts are uncertain.
     pub mixed: bool,
+    pub trail: Trail,
+    pub origin: Option<Origin>,
 }
 
 /// A run of snapshots with none of anyone else's in between.
@@ -137,6 +151,7 @@ pub(crate) struct Activity {
     pub seen: u64,
     /// Where among all chats' records the search for outdated ones goes on.
     pub swept_to: String,
+    pub warnings: Vec<Warning>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -150,6 +165,12 @@ pub(crate) struct Step {
     /// The system's newest process id when it began.
     pub last_pid: Option<u32>,
     pub progress: Progress,
+    /// The paths here whose changes another store records for this step, since one folder lies in the other.
+    #[serde(default)]
+    pub shared: Vec<Vec<u8>>,
+    /// The roots of the other stores that have to hear of its end.
+    #[serde(default)]
+    pub folders: Vec<OsString>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -171,7 +192,7 @@ pub(crate) struct CallId {
 /// What a step may change in the workspace.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Scope {
-    /// It only reads, or only runs our own tools.
+    /// It only reads, only runs our own tools, or is recorded by other stores alone.
     Nothing,
     /// It changes something that is not the workspace's, and may never report its end.
     Elsewhere,
@@ -186,6 +207,9 @@ pub(crate) struct Job {
     /// Empty where the system does not tell, and the job is then taken to run until `until`.
     pub processes: Vec<Process>,
     pub until: Option<Timestamp>,
+    /// What it may change, where that is not anything.
+    #[serde(default)]
+    pub paths: Option<Vec<Vec<u8>>>,
 }
 
 impl ChatState {
@@ -209,6 +233,12 @@ impl OpenTurn {
 impl State {
     pub fn turn_id(&self, serial: u64) -> TurnId {
         TurnId { key: self.key.clone(), serial }
+    }
+
+    /// The turn that a call of the chat, or of this subagent, belongs to.
+    pub fn turn_of(&self, subagent: Option<&String>) -> TurnId {
+        let joined = self.chat.subagents.iter().find(|(key, _)| Some(key) == subagent).map(|(_, serial)| *serial);
+        self.turn_id(joined.or(self.chat.current.as_ref().map(|turn| turn.serial)).unwrap_or(self.chat.serial))
     }
 
     /// The step that an end with this id belongs to. A host may change a call's arguments between its two hooks.

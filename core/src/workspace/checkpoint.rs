@@ -87,6 +87,9 @@ pub(crate) struct Captured {
 
 /// `None` if it was skipped.
 pub(crate) fn save(session: &mut LockedWorkspace<'_>, save: Save) -> Result<Option<Entry>> {
+    if session.place.is_loose() {
+        return Err(Error::UnfitWorkspace { path: session.place.root.clone(), what: "the whole file system" });
+    }
     Ok(save_all(session, Scan::default(), vec![save], |_, _| Ok(()))?.pop().flatten())
 }
 

@@ -1,5 +1,7 @@
 //! Differences as users see them: chosen by path or glob, with renames paired, and with patches.
 
+use std::path::PathBuf;
+
 use super::LockedWorkspace;
 use super::catalog::Entry;
 use super::series::deltas_of_parts;
@@ -7,8 +9,9 @@ use crate::api::Change;
 use crate::api::DiffOptions;
 use crate::api::error::{ErrorCode, Result, State};
 use crate::diff::{Contents, Patcher, Pathspec, pair_edited_renames};
+use crate::path::RelPath;
 use crate::scan::Depth;
-use crate::tree::{Delta, Forest, differences};
+use crate::tree::{Delta, Forest, Node, Selection, differences};
 
 pub(super) const MAX_PATCHES_LEN: usize = 128 << 20;
 
@@ -19,6 +22,9 @@ pub(crate) fn diff(
     new: Option<&Entry>,
     options: &DiffOptions,
 ) -> Result<Vec<Change>> {
+    if session.place.is_loose() && new.is_none() {
+        session.focus = saved_files(session, old, options.paths.as_deref())?;
+    }
     let site = if new.is_none() { session.site()? } else { None };
     let forest = Forest::dry(&session.catalog.store);
     let (new_tree, new_state) = match (new, &site) {
@@ -33,6 +39,19 @@ pub(crate) fn diff(
     let pathspec = Pathspec::resolve(&forest, session.place.all_relative(options.paths.as_deref())?, sides)?;
     let deltas = differences(&forest, Some(old.tree), new_tree, &pathspec.selection())?;
     to_changes(session, &Contents::new(&forest, site.as_ref()), pathspec.filter(deltas), options)
+}
+
+/// The files and links that `entry` has in these paths, or in all.
+///
+/// A snapshot of loose paths may hold only part of a folder, so only what it has can be compared or brought back.
+pub(crate) fn saved_files(
+    session: &LockedWorkspace<'_>,
+    entry: &Entry,
+    paths: Option<&[PathBuf]>,
+) -> Result<Vec<RelPath>> {
+    let (forest, paths) = (Forest::dry(&session.catalog.store), session.place.all_relative(paths)?);
+    let saved = differences(&forest, None, entry.tree, &Selection::of(paths.as_deref()))?.into_iter();
+    Ok(saved.filter(|delta| delta.new.and_then(Node::content).is_some()).map(|delta| delta.path).collect())
 }
 
 /// What these snapshots changed together, each from its base. They are oldest first.

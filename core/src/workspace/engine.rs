@@ -2,7 +2,7 @@
 
 use std::io::ErrorKind;
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,10 +13,12 @@ use crate::api::Metadata;
 use crate::api::error::{Context, Error, ErrorCode, Result};
 use crate::api::{Options, Page, Period};
 use crate::config::Settings;
+use crate::path::RelPath;
 use crate::progress::Progress;
-use crate::scan::{Scanner, Site};
+use crate::scan::{Focus, Scanner, Site};
 use crate::store::{Disk, Durability, Store, StoreFolder};
 use crate::sys::{Descriptors, HostFiles, Pool, Resident, identity};
+use crate::tree::Selection;
 
 /// Background work waits for a lull, so that it seldom delays a call.
 const LULL: Duration = Duration::from_millis(20);
@@ -48,6 +50,8 @@ pub(super) struct Engine {
 pub(crate) struct LockedWorkspace<'a> {
     pub(crate) place: &'a Place,
     pub(crate) labels: Labels,
+    /// In the store of loose paths, the only ones that are looked at.
+    pub(crate) focus: Vec<RelPath>,
     pub(crate) catalog: &'a mut Catalog,
     pub(crate) scanner: &'a mut Scanner,
     pub(crate) pool: &'a Pool,
@@ -66,6 +70,11 @@ pub(crate) struct Labels {
 }
 
 impl Place {
+    /// Whether this is the store of loose paths, which holds only the paths that it was asked to look at.
+    pub fn is_loose(&self) -> bool {
+        self.root == Path::new(super::LOOSE_ROOT)
+    }
+
     pub fn config_file(&self) -> PathBuf {
         self.folder.0.join("config.toml")
     }
@@ -79,6 +88,7 @@ impl Place {
 impl Engine {
     pub fn new(place: Arc<Place>, descriptors: Descriptors) -> Self {
         let never_watch = match &place.options {
+            _ if place.is_loose() => Some("only the paths that a step names are looked at"),
             Options { portable: true, .. } => Some("the portable path is forced"),
             Options { watch: false, .. } => Some("this handle makes one call, for which a walk is quicker"),
             _ => None,
@@ -132,6 +142,7 @@ impl Engine {
         let mut session = LockedWorkspace {
             place,
             labels: Labels { metadata: Metadata::new(), id_len: 8 },
+            focus: Vec::new(),
             catalog,
             scanner,
             pool,
@@ -244,9 +255,17 @@ impl<'a> LockedWorkspace<'a> {
             .filter_map(|dir| rustix::fs::stat(dir).ok())
             .map(|stat| identity(&stat));
         let host_files = HostFiles::now(self.descriptors).context(|| "list this process's open files")?;
+        let focus = match self.place.is_loose() {
+            true => Some(Focus {
+                paths: Selection::of(Some(&self.focus)),
+                rest: self.catalog.head()?.map(|head| head.tree),
+            }),
+            false => None,
+        };
         Ok(Some(Site {
             path,
             root,
+            focus,
             internal: internal.collect(),
             host_files,
             pool: self.pool,

@@ -36,6 +36,7 @@ pub(crate) fn canonical(path: &Path) -> Result<PathBuf> {
 pub(super) fn check_workspace(root: &Path, home: &Home) -> Result<()> {
     let refuse = |what| Err(Error::UnfitWorkspace { path: root.into(), what });
     match root.metadata() {
+        _ if root.parent().is_none() && home.store_dir(root).is_dir() => Ok(()),
         _ if root.parent().is_none() => refuse("the whole file system"),
         _ if home.user_dir.as_ref().is_some_and(|dir| canonical(dir).is_ok_and(|dir| dir == root)) => {
             refuse("the home directory")

@@ -22,7 +22,7 @@ mod verify;
 pub(crate) mod versions;
 
 use std::io::{self, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -49,7 +49,11 @@ use crate::config::{Keep, Setting, Settings, update_settings};
 use crate::progress::Progress;
 use crate::restore::{self, Unsaved};
 use crate::store::{Disk, Durability, Folder, Piece, StoreFolder};
-use crate::sys::{Pending, Worker};
+use crate::sys::{Pending, Reply, Worker};
+
+/// The root of the one store for all paths that lie in no workspace. A snapshot of it holds each path that an agent's
+/// step has named, as it was last seen, and says nothing of any other.
+pub(crate) const LOOSE_ROOT: &str = "/";
 
 /// A handle on one workspace. Clones share it, any thread may call it, and calls run in turn.
 ///
@@ -76,6 +80,19 @@ impl Workspace {
     fn open_on(path: &Path, options: Options, disk: impl FnOnce(&Path) -> Arc<dyn Disk>) -> Result<Self> {
         let root = input::canonical(path)?;
         input::check_workspace(&root, &options.home)?;
+        Self::at(root, options, disk)
+    }
+
+    /// The store of loose paths, whether or not it exists yet.
+    pub(crate) fn open_loose(options: Options) -> Result<Self> {
+        Self::at(LOOSE_ROOT.into(), options, |folder| Arc::new(Folder(folder.into())))
+    }
+
+    pub(crate) fn is_loose(&self) -> bool {
+        self.0.place.is_loose()
+    }
+
+    fn at(root: PathBuf, options: Options, disk: impl FnOnce(&Path) -> Arc<dyn Disk>) -> Result<Self> {
         let folder = StoreFolder(std::path::absolute(options.home.store_dir(&root)).context(|| "find the store")?);
         let disk = disk(&folder.0);
         let place = Arc::new(Place { root, options, folder, disk, progress: Arc::default() });
@@ -100,6 +117,15 @@ impl Workspace {
     pub fn enqueue<T: Send + 'static>(&self, job: impl FnOnce(&Self) -> Result<T> + Send + 'static) -> Pending<T> {
         let workspace = self.clone();
         self.0.worker.submit(Some(self.progress()), move || job(&workspace))
+    }
+
+    /// As `enqueue`, for a job that may leave it to another thread to answer.
+    pub(crate) fn enqueue_deferred<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&Self, Reply<T>) + Send + 'static,
+    ) -> Pending<T> {
+        let workspace = self.clone();
+        self.0.worker.submit_deferred(Some(self.progress()), move |reply| job(&workspace, reply))
     }
 
     /// Whether nothing else holds this handle, not even a call in its queue.

@@ -21,7 +21,17 @@ pub struct KnownWorkspaces {
 impl Workspace {
     /// The nearest folder at or above `start` that has a store.
     pub fn nearest(home: &Home, start: &Path) -> Option<PathBuf> {
-        input::canonical(start).ok()?.ancestors().find(|folder| home.store_dir(folder).is_dir()).map(Path::to_owned)
+        Self::holding(home, &input::canonical(start).ok()?).next().map(Path::to_owned)
+    }
+
+    /// The root of the store that may have versions of a canonical path: its workspace's, or that of the loose paths.
+    pub(crate) fn store_for(home: &Home, path: &Path) -> Option<PathBuf> {
+        path.ancestors().find(|folder| home.store_dir(folder).is_dir()).map(Path::to_owned)
+    }
+
+    /// The workspaces at or above a canonical path, innermost first. The store of loose paths is none.
+    pub(crate) fn holding<'p>(home: &Home, path: &'p Path) -> impl Iterator<Item = &'p Path> {
+        path.ancestors().filter(|folder| folder.parent().is_some() && home.store_dir(folder).is_dir())
     }
 
     /// Every workspace that has a store, whether or not its folder is still there.

@@ -110,7 +110,7 @@ impl Stage {
         );
         fresh.configure(self.agent.borrow().switch_file().configured);
         let old = self.agent.replace(fresh);
-        old.close().into_iter().for_each(|closing| closing.wait().unwrap());
+        old.close().wait().unwrap();
         self.log.borrow_mut().extend(old.take_log().into_iter().map(|line| line.text + "\n"));
     }
 

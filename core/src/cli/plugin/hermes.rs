@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::packages::{self, VERSION};
-use super::{Outcome, Wanted, home_warning, is_home, on_path, run, user_dir};
+use super::{Outcome, Wanted, on_path, run, user_dir};
 use crate::agent::PLUGIN_ID;
 use crate::api::error::Context;
 use crate::config::folder_variable;
@@ -34,7 +34,7 @@ pub(super) fn install(wanted: &Wanted, outcome: &mut Outcome) -> Result<()> {
     let home = home()?;
     let config = writable_config(&home)?;
     // Before anything is unpacked.
-    let yaml = Yaml::parse(read_text(&config)?).map_err(|cause| invalid_file(&config, cause))?;
+    Yaml::parse(read_text(&config)?).map_err(|cause| invalid_file(&config, cause))?;
     outcome.notes.push(provide(&home, wanted)?);
     edit_yaml(&config, |yaml| {
         yaml.set_listed(ENABLED, PLUGIN_ID, true)?;
@@ -43,13 +43,6 @@ pub(super) fn install(wanted: &Wanted, outcome: &mut Outcome) -> Result<()> {
         workspace.map_or(Ok(()), |folder| yaml.set(OWN_WORKSPACE, Some(&folder)))
     })?;
     outcome.notes.push(format!("It is enabled in {}.", config.display()));
-    let setting = |path| yaml.scalar(path).ok().flatten();
-    // Hermes reads these three words as "not set".
-    let directory = setting(&["terminal", "cwd"]).filter(|cwd| ![".", "auto", "cwd"].contains(cwd));
-    if wanted.workspace.as_deref().or(setting(OWN_WORKSPACE)).or(directory).is_none_or(is_home) {
-        outcome.notes.push("`hermes chat` will protect the folder that it is started in.".into());
-        outcome.warnings.push(home_warning("On a Hermes gateway, the", "hermes"));
-    }
     outcome.config = config;
     Ok(())
 }

@@ -91,20 +91,8 @@ fn new_workspace(named: &Path) -> Result<String> {
     folder.path().to_str().map(str::to_owned).ok_or_else(unfit)
 }
 
-fn home_warning(whose: &str, host: &str) -> String {
-    format!(
-        "{whose} workspace is the home directory, of which ws-ckpt takes no snapshots. Choose a folder with \
-         `ws-ckpt plugin install -r {host} -w DIR`."
-    )
-}
-
 fn expand_home(path: &Path) -> PathBuf {
     crate::config::expand_home(path, std::env::home_dir().as_deref())
-}
-
-fn is_home(path: &str) -> bool {
-    let real = |path: PathBuf| path.canonicalize().ok();
-    real(expand_home(path.as_ref())).is_some_and(|path| Some(path) == std::env::home_dir().and_then(real))
 }
 
 fn user_dir() -> Result<PathBuf> {

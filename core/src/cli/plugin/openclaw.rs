@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::packages::{self, VERSION};
-use super::{Outcome, Wanted, home_warning, is_home, jsonc, on_path, run};
+use super::{Outcome, Wanted, jsonc, on_path, run};
 use crate::agent::PLUGIN_ID;
 use crate::api::error::Context;
 use crate::config::host_file::{edit_file, invalid_file, read_text};
@@ -55,10 +55,6 @@ pub(super) fn install(wanted: &Wanted, outcome: &mut Outcome) -> Result<()> {
     }
     if config["agents"]["defaults"]["sandbox"]["mode"].as_str().is_some_and(|mode| mode != "off") {
         outcome.warnings.push("Sandboxed chats see the tools only if tools.sandbox.tools allows ws-ckpt.".into());
-    }
-    let own = config["plugins"]["entries"][PLUGIN_ID]["config"][WORKSPACE].as_str();
-    if own.or(config["agents"]["defaults"]["workspace"].as_str()).is_some_and(is_home) {
-        outcome.warnings.push(home_warning("OpenClaw's default", "openclaw"));
     }
     outcome.config = host.config;
     Ok(())

@@ -19,6 +19,10 @@ pub(super) const SEEDED: [&str; 10] = [
     ".git",
 ];
 
+/// Its `memory` folder holds search indexes. What an agent remembers is in its workspace.
+pub(super) const SAVED_STATE: [&str; 7] =
+    ["openclaw.json", ".env", "exec-approvals.json", "ws-ckpt/plugin-state.json", "skills", "hooks", "cron/jobs.json"];
+
 const READING_TOOLS: [&str; 30] = [
     "read",
     "ls",
@@ -67,15 +71,23 @@ const OWN_PROMPTS: [&str; 11] = [
 ];
 
 pub(super) fn tool_kind<'a>(tool: &str, arguments: &'a Value) -> ToolKind<'a> {
+    let action = arguments["action"].as_str();
     match tool {
         _ if READING_TOOLS.contains(&tool) => ToolKind::Reads,
-        "process" if matches!(arguments["action"].as_str(), Some("list" | "poll" | "log")) => ToolKind::Reads,
+        "process" if matches!(action, Some("list" | "poll" | "log")) => ToolKind::Reads,
         "write" | "edit" => ToolKind::Files(texts(arguments, &["path", "file_path"])),
         "apply_patch" => ToolKind::Files(paths_in_patch(&arguments["input"])),
-        // Code mode has a tool of this name too. Variables of the call's own can change what a command does.
-        "exec" if arguments["code"].is_null() && arguments["env"].as_object().is_none_or(|env| env.is_empty()) => {
-            arguments["command"].as_str().map_or(ToolKind::Unknown, ToolKind::Shell)
+        // Code mode has a tool of this name too.
+        "exec" if !arguments["code"].is_null() => arguments["code"].as_str().map_or(ToolKind::Unknown, ToolKind::Code),
+        // The paths of a command for a paired device are not this machine's.
+        "exec" if arguments["host"] == "node" => ToolKind::Unknown,
+        "exec" => ToolKind::of_shell_tool(arguments),
+        "cron" | "automations" if matches!(action, Some("list" | "status" | "runs" | "get")) => ToolKind::Reads,
+        "cron" | "automations" => ToolKind::HostFiles(&["cron/jobs.json"]),
+        "gateway" if action.is_some_and(|action| action == "config.get" || action.starts_with("config.schema")) => {
+            ToolKind::Reads
         }
+        "gateway" => ToolKind::HostFiles(&["openclaw.json"]),
         _ => ToolKind::Unknown,
     }
 }

@@ -14,7 +14,7 @@ fn chat_in(f: &Fixture) -> (Agent, Chat) {
 }
 
 fn close(agent: Agent) {
-    agent.close().into_iter().for_each(|closing| closing.wait().unwrap());
+    agent.close().wait().unwrap();
 }
 
 #[test]

@@ -43,7 +43,7 @@ fn a_file_past_the_cap_is_named_and_not_read_again() {
             assert_eq!(f.ws.read(turn, "small").unwrap(), turn.as_bytes());
             f.reopen();
             f.write("huge", noise(2, 4 << 20));
-            assert!(f.ws.with_session(|session| crate::workspace::checkpoint::measure(session)).unwrap() < 4 << 20);
+            assert!(f.ws.with_session(crate::workspace::checkpoint::measure).unwrap() < 4 << 20);
         }
         assert_eq!(reasons(&f.rollback("1").kept), [("huge".into(), Reason::TooLarge)]);
         assert!(f.store_bytes() < 1 << 20);
