@@ -77,7 +77,7 @@ dev: $(VENV)/.test-tools $(NODE_TOOLS) ## put a debug build in build/, for runni
 	$(VENV)/bin/python tests/link_checkout.py
 
 test: $(VENV)/.test-tools build/.installed lint ## build, lint and run the tests
-	tests/system-tools.sh acl btrfs-progs chromium exfat-fuse exfatprogs fonts-noto-cjk git rpm xfsprogs
+	tests/system-tools.sh acl btrfs-progs chromium exfat-fuse exfatprogs fonts-noto-cjk git rpm rsync xfsprogs
 	cargo test --locked -p ws-ckpt
 	node --test bindings-node/test/*.test.js
 	$(VENV)/bin/pytest -m 'not slow' $(ARGS)

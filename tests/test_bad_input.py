@@ -41,10 +41,18 @@ def errors(cli, workspace):
             return error
         with pytest.raises(ws_ckpt.Error) as caught, ws_ckpt.Workspace(folder) as ws:
             getattr(ws, call[0])(*call[1:])
-        assert {"code": caught.value.code, "message": str(caught.value)} == error
+        expected = {"code": caught.value.code, "message": str(caught.value), "paths": caught.value.paths}
+        # The command words the way out in its own terms.
+        assert (error["code"], error["paths"]) == (expected["code"], expected["paths"])
+        assert error["message"].partition(";")[0] == expected["message"].partition(";")[0]
         script = """
             try { await new wsCkpt.Workspace(args[0])[args[1]](...args.slice(2)) }
-            catch (error) { return error instanceof Error && { code: error.code, message: error.message } }
+            catch (error) {
+                return error instanceof Error && { code: error.code, message: error.message, paths: error.paths };
+            }
+        """
+        assert node(script, folder, *call) == expected
+        return error instanceof Error && { code: error.code, message: error.message } }
         """
         assert node(script, folder, *call) == error
         return error

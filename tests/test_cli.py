@@ -104,7 +104,7 @@ def test_preview_changes_nothing_and_safety_takes_a_rollback_back(cli, workspace
     write(workspace, {"unsaved": "work"})
     before = describe(workspace)
     assert "Would roll back to v1" in cli("rollback", "-s", "v1", "--preview")
-    assert "Would undo v2" in cli("undo", "--preview")
+    assert "Would undo v2" in cli("undo", "-s", "v2", "--preview")
     assert differences(workspace, before) == []
     assert ids(cli) == ["v1", "v2"]
 

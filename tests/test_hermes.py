@@ -222,14 +222,14 @@ def test_quiet_runs_inside_the_workspace(hermes):
     assert hermes.config_file.read_text() == config
 
 
-def test_a_gateway_at_home_says_so_and_reviews_are_no_turns(version, tmp_path, model):
+def test_a_gateway_at_home_needs_no_warning_and_reviews_are_no_turns(version, tmp_path, model):
     hermes = Hermes(version, tmp_path, model, reviews=True)
     hermes.configure(ENABLED)
     review = model.script("Review the conversation above", "Nothing to save.")
     with hermes.gateway() as chat:
-        turn = chat.turn("Hello", shell("true"), shell("echo"))
-        assert turn.prompt.count("is the home directory") == 1
-        assert "[ws-ckpt] Turn 1 snapshot failed" in hermes.log
+        turn = chat.turn("Hello", shell("touch note"), shell("echo"))
+        assert "[ws-ckpt]" not in turn.prompt
+        assert "snapshot failed" not in hermes.log
         chat.turn("Move", update("workspace", str(hermes.workspace)), write(hermes.workspace / "a", "1"))
         wait_until(lambda: review.requests)
         chat.turn("Go on", write(hermes.workspace / "b", "1"))

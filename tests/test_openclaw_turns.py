@@ -266,14 +266,14 @@ def test_a_tool_call_waits_out_a_long_snapshot_while_other_agents_go_on(gateway)
     assert "- late.txt" in chat.tool("rollback", target="last_turn")
 
 
-def test_a_refused_workspace_breaks_no_turn_and_the_model_is_told_once(gateway):
+def test_an_agent_in_the_home_directory_is_protected_path_by_path(gateway):
     chat = Chat(gateway, "homebody")
     write(gateway.state, {"ws-ckpt/plugin-state.json": '{"workspaces": {"homebody": "~"}}'})
-    first, second = chat.write("home.txt", "1"), chat.write("home.txt", "2")
-    assert "home directory" in first.prompt
-    assert "home directory" not in second.results[0]
-    assert "home directory" in chat.tool("status")
-    assert re.search(r"\[ws-ckpt\].*home directory", gateway.log)
+    chat.write("~/home.txt", "1")
+    assert "[ws-ckpt]" not in chat.write("~/home.txt", "2").prompt
+    assert "each path is saved just before" in chat.tool("status")
+    chat.tool("rollback", target="last_turn")
+    assert (gateway.home / "home.txt").read_text() == "1"
 
 
 def test_a_long_list_says_how_to_get_the_rest_before_the_host_cuts_it(gateway):

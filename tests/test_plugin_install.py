@@ -40,7 +40,7 @@ def test_hermes_from_pip(tmp_path, model):
     hermes.configure("plugins:\n  enabled:\n  - other  # mine\n  disabled: [ws-ckpt]\n")
     before = hermes.config_file.read_text().replace("[ws-ckpt]", "[]")
     for _ in range(2):
-        assert "On a Hermes gateway, the workspace is the home directory" in plugin("install")
+        assert "home directory" not in plugin("install")
         assert hermes.config_file.read_text() == before.replace("# mine\n", "# mine\n  - ws-ckpt\n")
     assert not (hermes.state / "plugins").exists()
     hermes.turn("Write", call("write_file", path="a", content="1"))

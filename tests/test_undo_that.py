@@ -38,7 +38,7 @@ def model():
         yield model
 
 
-@pytest.fixture(scope="module", params=[NEWEST, OLDEST])
+@pytest.fixture(scope="module", params=[NEWEST, pytest.param(OLDEST, marks=pytest.mark.slow)])
 def gateway(request, tmp_path_factory, model):
     names = ["wreck", "unclear", "job", "slow", "draft", "seeds", "outside"]
     config = agents(request.param, **{name: {} for name in names})
@@ -120,7 +120,9 @@ def test_work_that_one_turn_made_and_destroyed_is_two_calls_away(gateway):
     chat = Chat(gateway, "draft")
 
     def after_the_users_edit():
-        chat.settle()
+        # This runs on the model's thread, while the chat's own client waits for the turn.
+        with gateway.connect() as client:
+            client.call("ws-ckpt.timeline", sessionKey=chat.key, until=1)
         write(chat.workspace, {"README.md": "mine"})
         return call("exec", command="rm app.py; touch e.py")
 
@@ -153,9 +155,11 @@ def test_the_next_prompt_tells_of_an_undo_from_outside_the_chat(gateway):
     assert "- by-page.py" in chat.turn("And now?").prompt
 
 
-@pytest.fixture(params=[hermes_host.NEWEST, hermes_host.OLDEST])
+@pytest.fixture(params=[hermes_host.NEWEST, pytest.param(hermes_host.OLDEST, marks=pytest.mark.slow)])
 def hermes(request, tmp_path, model):
-    return hermes_host.Hermes(request.param, tmp_path, model)
+    hermes = hermes_host.Hermes(request.param, tmp_path, model)
+    hermes.configure("plugins:\n  enabled: [ws-ckpt]\n")
+    return hermes
 
 
 @pytest.fixture
@@ -198,12 +202,13 @@ def test_hermes_in_a_git_project_with_a_server_running(hermes, dev_server):
     assert (dev_server("app.py"), dev_server("good.py"), has_branch(project, "x")) == ("1", "1", True)
     assert (project / "server.log").read_text().count("GET /app.py") == 2
 
-    hermes.turn("Act elsewhere", call("terminal", command="touch ../elsewhere"))
+    write(hermes.home, {"act.sh": "touch ~/elsewhere"})
+    hermes.turn("Act elsewhere", call("terminal", command="sh ../act.sh"))
     question = hermes_host.error(hermes.turn("Undo that too", undo).results[0])
     assert offered_calls(question) == [{"target": "turn:1"}]
 
     cli = Cli(COMMANDS["native"], project)
     refusal = cli.run("undo", env=os.environ)
     assert "ambiguous" in refusal.stderr
-    cli.json("undo", "-s", cli.json("turns")[0]["snapshot"])
+    cli.json("undo", "--turn", cli.json("turns")[0]["id"])
     assert "- good.py" in hermes.turn("What next?").prompt

@@ -50,18 +50,23 @@ impl Agent {
         })
     }
 
-    /// Undoes the turn that ended in the snapshot `undo`, or rolls back to the snapshot `to`.
+    /// Undoes the turn that ended in the snapshot `undo`, rolls back to the snapshot `to`, or takes back the latest restore.
     #[napi(
-        ts_args_type = "chat: Chat, options: { undo?: string; to?: string; preview?: boolean }",
+        ts_args_type = "chat: Chat, options: { undo?: string; to?: string; redo?: boolean; preview?: boolean }",
         ts_return_type = "Promise<{ safety: string | null; workspace: string }>"
     )]
     pub fn timeline_restore<'env>(&self, env: &'env Env, chat: Unknown, options: Unknown) -> Result<Object<'env>> {
         promise(env, || {
             let (target, preview) = Arguments::read(env, &[], &[options], |args| {
-                let target = match (args.optional("undo")?, args.optional("to")?) {
-                    (Some(turn), None) => TimelineTarget::Undo(turn),
-                    (None, Some(snapshot)) => TimelineTarget::To(snapshot),
-                    _ => return Err(ErrorCode::Invalid.error("give a snapshot's id as either undo or to")),
+                let target = match (args.optional("undo")?, args.optional("to")?, args.flag("redo")?) {
+                    (Some(turn), None, false) => TimelineTarget::Undo(turn),
+                    (None, Some(snapshot), false) => TimelineTarget::To(snapshot),
+                    (None, None, true) => TimelineTarget::Redo,
+                    _ => {
+                        return Err(
+                            ErrorCode::Invalid.error("give a snapshot's id as either undo or to, or else set redo")
+                        );
+                    }
                 };
                 Ok((target, args.flag("preview")?))
             })?;

@@ -2,7 +2,7 @@
 
 use bytesize::ByteSize;
 
-use crate::api::{Change, ChangeKind, Counts};
+use crate::api::Counts;
 
 /// "1 snapshot", "2 snapshots".
 pub(crate) fn count(number: impl TryInto<u64>, noun: &str) -> String {
@@ -30,32 +30,4 @@ pub(crate) fn counts(counts: Counts) -> String {
 pub(crate) fn shell_word(word: &str) -> String {
     let plain = |c: char| c.is_alphanumeric() || "/._-".contains(c);
     if word.chars().all(plain) { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
-}
-
-/// `changes`, with a repository's objects, its reflogs and its other files each as one change. What a person would ask
-/// about stays: refs, `HEAD`, the index and the config.
-pub(crate) fn fold_repositories(changes: &[Change]) -> Vec<Change> {
-    let (mut folded, mut seen) = (Vec::new(), std::collections::HashSet::new());
-    for change in changes {
-        let leaves_folder = change.old_path.as_ref().is_some_and(|old| old.repository().is_none());
-        let Some(repository) =
-            change.path.repository().filter(|repository| *repository != change.path && !leaves_folder)
-        else {
-            folded.push(change.clone());
-            continue;
-        };
-        let inside = change.path.relative_to(&repository);
-        let path = match inside.names().next().unwrap_or_default() {
-            b"refs" | b"HEAD" | b"index" | b"config" | b"packed-refs" if change.old_path.is_none() => {
-                folded.push(change.clone());
-                continue;
-            }
-            part @ (b"refs" | b"objects" | b"logs" | b"hooks" | b"worktrees" | b"modules") => repository.join(part),
-            _ => repository,
-        };
-        if seen.insert(path.clone()) {
-            folded.push(Change { path, kind: ChangeKind::Modified, old_path: None, patch: None, lines: None });
-        }
-    }
-    folded
 }

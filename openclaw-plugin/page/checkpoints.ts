@@ -16,8 +16,10 @@ export interface ChangeList {
 /** A turn of this chat that changed files, or a snapshot that belongs to none. */
 export interface Entry extends ChangeList {
   kind: "turn" | "baseline" | "edits" | "named" | "other_chat" | "before_restore" | "restored";
-  /** The snapshot that holds the workspace as the entry left it. */
+  /** The snapshot that holds the workspace as the entry left it, or `turn` for one that changed only other folders. */
   snapshot: string;
+  /** For a turn, its id, which stays the same while the turn goes on. */
+  turn: string | null;
   at: number;
   message: string | null;
   /** For a turn, the host's id of the message that began it. */
@@ -40,5 +42,5 @@ export interface Restore extends ChangeList {
   safety: string | null;
 }
 
-/** Undo the turn that ended in a snapshot, or go back to a snapshot. */
-export type RestoreTarget = { undo: string } | { to: string };
+/** Undo the turn that ended in a snapshot, go back to a snapshot, or take back the latest of these. */
+export type RestoreTarget = { undo: string } | { to: string } | { redo: true };

@@ -57,8 +57,8 @@ export function RestoreDialog(props: { chat: Chat; target: RestoreTarget; onClos
       (error: Error) => setState({ problem: error.message }),
     );
   };
-  const takeBack = (safety: string) => {
-    setTarget({ to: safety });
+  const takeBack = () => {
+    setTarget({ redo: true });
     setState({});
   };
   return (
@@ -74,8 +74,8 @@ export function RestoreDialog(props: { chat: Chat; target: RestoreTarget; onClos
         <Problem text={state.problem ?? preview.problem} />
       </div>
       <footer>
-        {done?.safety && done.changeCount > 0 && (
-          <button type="button" onClick={() => takeBack(done.safety as string)}>
+        {done?.safety && done.changeCount > 0 && !("redo" in target) && (
+          <button type="button" onClick={takeBack}>
             Undo the restore
           </button>
         )}

@@ -109,9 +109,8 @@ def test_a_sparse_file_of_50_gibibytes_stays_sparse(measure, workspace):
     assert (status.st_size, status.st_blocks * 512 < MB) == (50 * GB, True)
     refusal = measure("ws.read('sparse', 'sparse')")
     assert (refusal.code, "1 GiB" in refusal.value) == ("refused", True)
-    assert (
-        measure("(open(ws.path + '/sparse', 'a').write('+'), ws.diff('sparse', patch=True)[0].patch)[1]").value is None
-    )
+    grown = measure("(open(ws.path + '/sparse', 'a').write('+'), ws.diff('sparse', patch=True)[0].patch)[1]")
+    assert "Binary files a/sparse and b/sparse differ" in grown.value
 
 
 @pytest.mark.parametrize("size", [64 * MB, pytest.param(2 * GB, marks=pytest.mark.slow)], ids=["64 MiB", "2 GiB"])
@@ -188,11 +187,11 @@ def test_folders_past_256_levels_are_named_and_left_alone(ws, measure, workspace
     assert ws.read("deep", "d/" * 256 + "file") == (workspace / ("d/" * 256 + "file")).read_bytes()
 
 
-def test_a_patch_is_left_out_above_8_mebibytes_and_refused_above_128_in_all(ws, measure, workspace):
+def test_a_patch_has_no_lines_above_8_mebibytes_and_refused_above_128_in_all(ws, measure, workspace):
     ws.checkpoint("empty")
     line = "x" * 1023 + "\n"
     write(workspace, {"over": line * 8193, "within": line * 8192})
-    assert measure("[bool(change.patch) for change in ws.diff('empty', patch=True)]").value == [False, True]
+    assert measure("[len(change.patch) > 200 for change in ws.diff('empty', patch=True)]").value == [False, True]
     for number in range(20):
         (workspace / str(number)).hardlink_to(workspace / "within")
     refusal = measure("ws.diff('empty', patch=True)", memory=300_000_000)

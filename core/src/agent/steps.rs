@@ -219,7 +219,9 @@ impl Reading {
         NewStep {
             subagent: who.subagent.clone(),
             call: self.call.clone(),
-            last_pid: (scope == Scope::Anything && !self.is_exact()).then(last_pid).flatten(),
+            last_pid: (scope == Scope::Anything && !matches!(self.action, Action::Files { .. }))
+                .then(last_pid)
+                .flatten(),
             scope,
             label: self.label.clone(),
             owner: owner(who),

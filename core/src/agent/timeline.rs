@@ -48,8 +48,8 @@ pub struct TimelineEntry {
     pub undone: bool,
     #[serde(flatten)]
     pub changes: ChangeList,
-    #[serde(skip)]
-    serial: Option<u64>,
+    /// For a turn, its id, which stays the same while the turn goes on.
+    pub turn: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -72,12 +72,14 @@ pub struct ChangeList {
     pub change_count: usize,
 }
 
-/// Each names a snapshot.
+/// `Undo` and `To` take an entry's `snapshot`.
 #[derive(Debug, Clone)]
 pub enum TimelineTarget {
     /// The turn of this chat that ended in it.
     Undo(String),
     To(String),
+    /// Takes back the chat's latest restore.
+    Redo,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -193,7 +195,8 @@ fn all_entries(folders: &Folders, span: Range<i64>) -> Result<Vec<TimelineEntry>
     for record in
         records.iter().filter(|record| !record.trail.folders.is_empty() && record.began.as_millisecond() < span.end)
     {
-        let (serial, own) = (record.serial, entries.iter().position(|entry| entry.serial == Some(record.serial)));
+        let (serial, id) = (record.serial, turn_id(&folders.setting.key, record));
+        let own = entries.iter().position(|entry| entry.turn.as_ref() == Some(&id));
         if own.is_none() && !(record.parts.is_empty() && span.contains(&record.began.as_millisecond())) {
             continue;
         }
@@ -213,7 +216,7 @@ fn all_entries(folders: &Folders, span: Range<i64>) -> Result<Vec<TimelineEntry>
                     message_id,
                     undone,
                     changes,
-                    serial: Some(serial),
+                    turn: Some(id),
                 };
                 entries.insert(entries.partition_point(|earlier| earlier.at <= at), entry);
             }
@@ -239,11 +242,11 @@ fn entries(ledger: &mut Ledger, span: &Range<i64>, base: Option<PathBuf>) -> Res
     for turn in ledger.turns(records)? {
         let parts = turn.parts(ledger.session.catalog)?;
         if let Some(last) = parts.last().filter(|last| numbers.contains(&last.seq)) {
-            let (undone, message_id) = (turn.is_undone || turn.standing.is_empty(), turn.record.message_id);
+            let (undone, message_id) = (turn.is_undone || turn.standing.is_empty(), turn.record.message_id.clone());
             let entry = TimelineEntry {
                 undone,
                 message_id,
-                serial: Some(turn.record.serial),
+                turn: Some(turn_id(&turn.key, &turn.record)),
                 ..shown(last, TimelineKind::Turn, changes(&parts)?)
             };
             entries.push((last.seq, entry));
@@ -283,7 +286,7 @@ fn shown(snapshot: &Entry, kind: TimelineKind, changes: ChangeList) -> TimelineE
         message_id: None,
         undone: false,
         changes,
-        serial: None,
+        turn: None,
     }
 }
 
@@ -361,6 +364,9 @@ fn listed(changes: Vec<Change>, most: usize) -> ChangeList {
 fn restore(folders: &Folders, target: TimelineTarget, preview: bool) -> Result<(Restores, Option<String>)> {
     let name = match target {
         TimelineTarget::Undo(name) => name,
+        TimelineTarget::Redo => {
+            return Ok((folders.redo(&RedoOptions { preview, ..RedoOptions::default() }, false)?, None));
+        }
         TimelineTarget::To(name) => {
             let options = RollbackOptions { preview, ..RollbackOptions::default() };
             let restore = folders.at_home(move |ledger| {

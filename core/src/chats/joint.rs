@@ -12,7 +12,7 @@ use itertools::Itertools;
 use super::journal::{self, JOINT, JointRestore, Running, UNDID, label, restorer};
 use super::{Folders, Ledger, Turn, WholeTurn, shown_path};
 use crate::api::error::{Conflict, Error, Result};
-use crate::api::{Change, OnConflict, RedoOptions, Restore, RollbackOptions, Skipped, UndoOptions};
+use crate::api::{Change, ChangeKind, OnConflict, RedoOptions, Restore, RollbackOptions, Skipped, UndoOptions};
 use crate::path::RelPath;
 use crate::restore;
 use crate::store::Durability;
@@ -110,9 +110,9 @@ impl WholeTurn {
             task: Task::UndoTurns(vec![turn.clone()]),
             paths: None,
         };
-        let newest_first =
-            |(_, turn): &&(PathBuf, Turn)| std::cmp::Reverse(turn.standing.last().map(|entry| entry.created_at));
-        choose_paths(self.standing().sorted_by_key(newest_first).map(leg).collect(), &self.shares[0].0, paths)
+        // Loose paths go first: they hold the folders above a project, and the files of a worktree that the turn added.
+        let is_workspace = |(folder, _): &&(PathBuf, Turn)| folder != Path::new(LOOSE_ROOT);
+        choose_paths(self.standing().sorted_by_key(is_workspace).map(leg).collect(), &self.shares[0].0, paths)
     }
 }
 
@@ -178,7 +178,7 @@ impl Folders {
             [] => return Err(Error::NothingToUndo),
             [leg] if options.preview || leg.folder == self.home.path() => {
                 return self
-                    .run(leg, options.clone(), undid, None)
+                    .run(leg, options.clone(), &[], undid, None)
                     .map(|restore| Restores::single(&leg.folder, restore));
             }
             _ => self.preview(&legs, options)?,
@@ -192,7 +192,7 @@ impl Folders {
         for (leg, (_, planned)) in legs.iter().zip(&plans.each) {
             let is_bound = options.expect.is_some() && !planned.plan.is_empty();
             let options = RedoOptions { expect: is_bound.then(|| planned.plan.clone()), ..options.clone() };
-            match self.run(leg, options, undid.clone(), Some(joint.clone())) {
+            match self.run(leg, options, &done, undid.clone(), Some(joint.clone())) {
                 Ok(restore) => done.push((leg.folder.clone(), restore)),
                 Err(error) => return Err(self.take_back(&legs[..=done.len()], joint, is_redo, error)),
             }
@@ -204,15 +204,26 @@ impl Folders {
         Ok(done)
     }
 
+    /// `earlier` is what the legs before it do.
     fn run(
         &self,
         leg: &Leg,
         options: RedoOptions,
+        earlier: &[(PathBuf, Restore)],
         undid: Option<String>,
         joint: Option<JointRestore>,
     ) -> Result<Restore> {
         let (owned, is_home) = (leg.clone(), leg.folder == self.home.path());
+        let removed = earlier.iter().flat_map(|(folder, restore)| {
+            let links = restore
+                .changes
+                .iter()
+                .filter(|change| change.kind == ChangeKind::Removed && change.path.name() == b".git");
+            links.map(|change| folder.join(change.path.as_path()))
+        });
+        let leaving = removed.collect();
         let outcome = self.visit(&leg.folder, &leg.key, move |ledger| {
+            ledger.session.leaving = leaving;
             ledger.session.labels.metadata.extend(undid.map(|id| (UNDID.to_owned(), id.into())));
             if let Some(joint) = joint {
                 ledger.session.labels.metadata.insert(JOINT.to_owned(), joint.id.clone().into());
@@ -237,7 +248,8 @@ impl Folders {
         let (mut each, mut restored, mut all) =
             (Vec::new(), HashSet::new(), Conflict { paths: Vec::new(), snapshots: Vec::new() });
         for leg in legs {
-            let preview = |conflicts| self.run(leg, RedoOptions { preview: true, conflicts, expect: None }, None, None);
+            let preview =
+                |conflicts| self.run(leg, RedoOptions { preview: true, conflicts, expect: None }, &each, None, None);
             let mut restore = match preview(options.conflicts) {
                 Err(Error::Conflict(mut conflict)) => {
                     conflict.paths.retain(|path| !restored.contains(path));
@@ -294,7 +306,7 @@ impl Folders {
             let redo = Leg { task: Task::Redo(JOINT, joint.id.clone()), ..leg.clone() };
             // The restore that failed may have changed nothing.
             matches!(
-                self.run(&redo, RedoOptions::default(), None, Some(joint.clone())),
+                self.run(&redo, RedoOptions::default(), &[], None, Some(joint.clone())),
                 Ok(_) | Err(Error::NothingToRedo)
             )
         };
@@ -334,6 +346,17 @@ impl Folders {
             legs.extend((has_one == Some(true)).then_some(leg));
         }
         Ok(legs)
+    }
+
+    /// Takes back the latest restore that was made for this chat, or for none.
+    pub fn redo(&self, options: &RedoOptions, is_by_chat: bool) -> Result<Restores> {
+        let (key, owned) = (self.setting.key.clone(), options.clone());
+        if let Some((_, legs)) = self.joint_redo(Some(&key))? {
+            return self.restore(legs, None, options, is_by_chat);
+        }
+        let is_meant = move |safety: &Entry| restorer(safety).is_none_or(|chat| chat == key);
+        let restore = self.at_home(move |ledger| restore::redo(ledger.session, &is_meant, &owned))?;
+        Ok(Restores::single(self.home.path(), restore))
     }
 
     /// If the restore that `redo` would take back spans folders, its chat and the legs for that. With `chat`, other

@@ -9,6 +9,8 @@
 mod folders;
 mod joint;
 mod journal;
+#[cfg(feature = "cli")]
+mod latest;
 mod ledger;
 mod mailbox;
 mod notes;
@@ -19,10 +21,11 @@ mod whole_turn;
 pub(crate) use folders::{Folders, Opener, shown_path};
 pub(crate) use joint::{Leg, Restores, Task, choose_paths, section};
 pub(crate) use journal::{Running, interrupted_restores, is_joint_restore_of, restorer};
+#[cfg(feature = "cli")]
+pub(crate) use latest::{LatestTurn, trail_of_all_chats};
 pub(crate) use ledger::{FIRST_SNAPSHOT_LIMIT, Ledger, Setting};
 pub(crate) use mailbox::Mailboxes;
 pub(crate) use notes::is_linked;
 pub(crate) use standing::{Turn, TurnFacts, Uncertain};
 pub use turn_list::Turns;
-pub(crate) use turn_list::{LatestTurn, trail_of_all_chats};
 pub(crate) use whole_turn::{Basis, Choice, WholeTurn, turn_id};

@@ -16,8 +16,6 @@ use crate::tree::{Forest, Omitted};
 use crate::turns::{Doubt, Event, Part, Scope, TurnRecord, Verdict, Work, verdict};
 use crate::workspace::{Catalog, Entry, Lineage};
 
-const MAX_IN_THE_WAY: usize = 1_000;
-
 /// A recorded turn, as it stands now in one store.
 #[derive(Debug, Clone)]
 pub(crate) struct Turn {
@@ -187,23 +185,6 @@ pub(crate) fn all_turns(catalog: &Catalog) -> Result<impl Iterator<Item = Result
     let (mut records, mut line) = (notes::all(catalog)?, Line::new(catalog)?);
     records.sort_by_key(|(_, record)| (record.began, record.serial));
     Ok(records.into_iter().rev().map(move |(key, record)| line.turn(&key, record)))
-}
-
-/// The turns of any chat that "undo that" has to get past, newest first, before it can mean `snapshot`. A turn that
-/// has other folders is among them whatever it did here.
-pub(crate) fn turns_in_the_way(catalog: &Catalog, snapshot: Option<&Entry>) -> Result<Vec<Turn>> {
-    let mut found = Vec::new();
-    for turn in all_turns(catalog)?.take(MAX_IN_THE_WAY) {
-        let turn = turn?;
-        let is_own = |snapshot: &Entry| turn.standing.iter().any(|part| part.seq == snapshot.seq);
-        if snapshot.is_some_and(|snapshot| !is_own(snapshot) && turn.record.began < snapshot.created_at) {
-            break;
-        }
-        if turn.has_other_folders() || turn.verdict(catalog)? == Verdict::Ask {
-            found.push(turn);
-        }
-    }
-    Ok(found)
 }
 
 impl Ledger<'_, '_> {

@@ -7,28 +7,22 @@ use std::sync::{Arc, Mutex};
 use itertools::Itertools;
 
 use super::journal::UNDID;
-use super::standing::{all_turns, turns_in_the_way};
+use super::standing::all_turns;
 use super::{Basis, Folders, Opener, Restores, Setting, Turn, WholeTurn, notes, turn_id};
 use crate::api::error::{Error, ErrorCode, Result};
 use crate::api::{Options, Period, RedoOptions, Restore, TurnInfo, TurnsOptions, UndoOptions};
 use crate::path::RelPath;
 use crate::sys::{Pending, lock, run_apart};
-use crate::turns::{Starter, Trail, TurnRecord, Verdict, Work};
+use crate::turns::{Starter, TurnRecord, Work};
 use crate::workspace::{Catalog, Workspace};
+
+const MAX_OPEN: usize = 16;
 
 /// Lists agents' turns, and undoes one in all the folders that it changed. Paths in its results are absolute.
 #[derive(Clone)]
 pub struct Turns {
     options: Options,
     open: Opener,
-}
-
-/// What an undo that names nothing finds before it gets to a workspace's latest snapshot.
-pub(crate) enum LatestTurn {
-    /// It changed several folders, and is the one that is meant.
-    Spanning(String),
-    /// It changed no saved file for certain, or its host started it.
-    Unclear { chat: String, number: u64 },
 }
 
 impl Turns {
@@ -144,41 +138,6 @@ impl Turns {
         Ok((turn, restores))
     }
 
-    /// Takes back the workspace's latest restore if that spans folders. Otherwise it does nothing, and gives `None`.
-    pub(crate) fn redo_if_joint(&self, workspace: &Path, options: &RedoOptions) -> Result<Option<Restores>> {
-        if !self.read(workspace, true, notes::is_linked)? {
-            return Ok(None);
-        }
-        let Some((chat, legs)) = self.folders(workspace, "")?.joint_redo(None)? else { return Ok(None) };
-        self.folders(workspace, &chat)?.restore(legs, None, options, false).map(Some)
-    }
-
-    pub(crate) fn latest_in(&self, workspace: &Workspace) -> Result<(Option<LatestTurn>, Option<String>)> {
-        let found = workspace.with_existing(|session| {
-            let latest = match crate::restore::latest_undoable(session) {
-                Err(Error::NothingToUndo) => None,
-                parts => parts?.pop(),
-            };
-            Ok((turns_in_the_way(session.catalog, latest.as_ref())?, latest.map(|entry| entry.id)))
-        })?;
-        let (turns, snapshot) = found.unwrap_or_default();
-        for turn in turns {
-            let whole = self.whole(workspace.path(), &turn.key, &turn.record, Basis::InForce)?.1;
-            let latest = match whole.verdict() {
-                Verdict::PassOver => continue,
-                Verdict::Undo
-                    if !workspace.is_loose() && whole.standing().all(|(folder, _)| folder == workspace.path()) =>
-                {
-                    None
-                }
-                Verdict::Undo => Some(LatestTurn::Spanning(whole.id())),
-                Verdict::Ask => Some(LatestTurn::Unclear { chat: chat_of(&whole), number: whole.record.number }),
-            };
-            return Ok((latest, snapshot));
-        }
-        Ok((None, snapshot))
-    }
-
     fn stores(&self, only: Option<&Path>) -> Result<Vec<PathBuf>> {
         match only {
             Some(folder) => Ok(vec![(self.open)(folder)?.path().to_owned()]),
@@ -187,7 +146,7 @@ impl Turns {
     }
 
     /// Unless the store `is_named`, one that cannot be read gives nothing, so that it does not hide the others.
-    fn read<T: Default + Send + 'static>(
+    pub(super) fn read<T: Default + Send + 'static>(
         &self,
         folder: &Path,
         is_named: bool,
@@ -199,7 +158,7 @@ impl Turns {
         }
     }
 
-    fn folders(&self, home: &Path, key: &str) -> Result<Folders> {
+    pub(super) fn folders(&self, home: &Path, key: &str) -> Result<Folders> {
         let setting = Setting { host: None, key: key.to_owned(), origin: None };
         Ok(Folders { home: (self.open)(home)?, setting, open: self.open.clone(), base: None })
     }
@@ -216,7 +175,13 @@ impl Turns {
     }
 
     /// The turn that `folder` has this record of. If its chat's own store has lost it, what is here is all of it.
-    fn whole(&self, folder: &Path, key: &str, record: &TurnRecord, basis: Basis) -> Result<(Folders, WholeTurn)> {
+    pub(super) fn whole(
+        &self,
+        folder: &Path,
+        key: &str,
+        record: &TurnRecord,
+        basis: Basis,
+    ) -> Result<(Folders, WholeTurn)> {
         let (serial, began) = (record.serial, record.began);
         let load = |folders: Folders| {
             let whole = folders
@@ -233,9 +198,7 @@ impl Turns {
     }
 }
 
-const MAX_OPEN: usize = 16;
-
-fn chat_of(turn: &WholeTurn) -> String {
+pub(super) fn chat_of(turn: &WholeTurn) -> String {
     turn.record.origin.as_ref().map_or(&turn.shares[0].1.key, |origin| &origin.key).clone()
 }
 
@@ -258,12 +221,4 @@ fn describe(turn: WholeTurn, snapshot: Option<String>) -> TurnInfo {
         uncertain: turn.facts.uncertain.into_iter().map(|uncertain| uncertain.id).collect(),
         unsaved: turn.gaps.iter().map(|gap| RelPath::from(Path::new(&gap.path))).collect(),
     }
-}
-
-/// Where the workspace's chats have gone in their recorded turns, and what they could not save.
-pub(crate) fn trail_of_all_chats(catalog: &Catalog) -> Result<Trail> {
-    let mut trail = Trail::default();
-    let records = notes::all(catalog)?.into_iter().map(|(_, record)| record).sorted_by_key(|record| record.began);
-    records.rev().for_each(|record| trail.extend(&record.trail));
-    Ok(trail)
 }

@@ -141,3 +141,31 @@ pub(super) fn write_skipped(text: &mut Text, label: &str, skipped: &[Skipped]) -
     }
     write_rest(text, skipped.len(), most)
 }
+
+/// `changes`, with a repository's objects, its reflogs and its other files each as one change. What a person would ask
+/// about stays: refs, `HEAD`, the index and the config.
+pub(super) fn fold_repositories(changes: &[Change]) -> Vec<Change> {
+    let (mut folded, mut seen) = (Vec::new(), std::collections::HashSet::new());
+    for change in changes {
+        let leaves_folder = change.old_path.as_ref().is_some_and(|old| old.repository().is_none());
+        let Some(repository) =
+            change.path.repository().filter(|repository| *repository != change.path && !leaves_folder)
+        else {
+            folded.push(change.clone());
+            continue;
+        };
+        let inside = change.path.relative_to(&repository);
+        let path = match inside.names().next().unwrap_or_default() {
+            b"refs" | b"HEAD" | b"index" | b"config" | b"packed-refs" if change.old_path.is_none() => {
+                folded.push(change.clone());
+                continue;
+            }
+            part @ (b"refs" | b"objects" | b"logs" | b"hooks" | b"worktrees" | b"modules") => repository.join(part),
+            _ => repository,
+        };
+        if seen.insert(path.clone()) {
+            folded.push(Change { path, kind: ChangeKind::Modified, old_path: None, patch: None, lines: None });
+        }
+    }
+    folded
+}

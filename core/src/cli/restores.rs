@@ -7,13 +7,13 @@ use clap::{ArgGroup, Args};
 use serde::Serialize;
 
 use super::advice::flag;
-use super::changes::{SCREENFUL, write_changes, write_rest, write_skipped};
+use super::changes::{SCREENFUL, fold_repositories, write_changes, write_rest, write_skipped};
 use super::output::{BAD, Inert, NAME, NOTABLE, Output, Text, shown, warn};
 use super::session::Session;
 use crate::api::error::some_of;
 use crate::chats::{LatestTurn, Restores};
 use crate::restore::{self, Unsaved};
-use crate::wording::{count, fold_repositories};
+use crate::wording::count;
 use crate::{Error, OnConflict, RedoOptions, RelPath, Restore, Result, RollbackOptions, Turns, UndoOptions, Workspace};
 
 #[derive(Args)]

@@ -149,7 +149,8 @@ pub fn index_run(edits: &[Edit]) {
 fn scan(root: &Path, disk: std::sync::Arc<dyn Disk>) -> Result<Node> {
     let (pool, progress) = (&Pool::default(), &Progress::default());
     let (folder, (internal, host_files)) = (open_dir(rustix::fs::CWD, root).unwrap(), Default::default());
-    let site = Site { root: folder, path: root, internal, host_files, pool, progress };
+    let site =
+        Site { root: folder, path: root, internal, focus: None, leaving: Vec::new(), host_files, pool, progress };
     let (store, mut scanner) = (Store::open(disk)?, Scanner::new(root, Some("one call")));
     scanner.look(&site, store.disk(), crate::scan::Depth::Changes)?;
     scanner.reconsider_too_large(1 << 20);

@@ -49,6 +49,8 @@ pub(crate) struct Switches {
     pub auto_checkpoint: (bool, Source),
     pub follow_agent: (bool, Source),
     pub workspace: (PathBuf, Source),
+    /// Why the file cannot be read now, while what it said last still holds.
+    pub problem: Option<Error>,
 }
 
 /// What the tool writes. `None` clears the key.
@@ -76,6 +78,8 @@ pub(crate) struct SwitchFile {
     pub configured: Configured,
     /// The last reading, and the inode, size and change time that it is good for.
     cache: Option<([i64; 4], Saved)>,
+    /// A turn may break the host's config, and must not thereby switch off the undo of that.
+    last_sound: Option<Saved>,
 }
 
 impl Switches {
@@ -88,7 +92,14 @@ impl Switches {
 impl SwitchFile {
     pub fn new(host: Host, state_dir: &Path, user_dir: Option<PathBuf>) -> Self {
         let name = if host == Host::Hermes { "config.yaml" } else { "ws-ckpt/plugin-state.json" };
-        Self { host, path: state_dir.join(name), user_dir, configured: Configured::default(), cache: None }
+        Self {
+            host,
+            path: state_dir.join(name),
+            user_dir,
+            configured: Configured::default(),
+            cache: None,
+            last_sound: None,
+        }
     }
 
     pub fn path(&self) -> &Path {
@@ -96,7 +107,10 @@ impl SwitchFile {
     }
 
     pub fn read(&mut self, chat: &Chat) -> Result<Switches> {
-        let saved = self.saved()?;
+        let (saved, problem) = match self.saved() {
+            Ok(saved) => (self.last_sound.insert(saved).clone(), None),
+            Err(error) => (self.last_sound.clone().ok_or_else(|| error.clone())?, Some(error)),
+        };
         let own = saved.agents.get(chat.agent.as_deref().unwrap_or(DEFAULT_AGENT)).and_then(Value::as_str);
         let workspace = own.map(str::to_owned).or(saved.workspace);
         let workspace = self.choose(WORKSPACE_VARIABLE, workspace, self.configured.workspace.clone());
@@ -125,6 +139,7 @@ impl SwitchFile {
                 self.configured.follow_agent,
             )?,
             workspace,
+            problem,
         })
     }
 

@@ -35,7 +35,9 @@ use std::collections::BTreeMap;
 
 pub(crate) use build::export;
 pub(crate) use derived::{is_cache, is_log};
-pub(crate) use request::{Unsaved, latest_standing_restore, latest_undoable, redo, rollback, undo, undo_latest};
+#[cfg(feature = "cli")]
+pub(crate) use request::latest_undoable;
+pub(crate) use request::{Unsaved, latest_standing_restore, redo, rollback, undo, undo_latest};
 pub(crate) use resume::clear_staging;
 pub(crate) use reverse::effect_of;
 #[cfg(feature = "fuzzing")]

@@ -23,7 +23,6 @@ use crate::workspace::{
 pub(crate) enum Unsaved {
     AreLaterWork,
     /// A person may well mean them, unless the snapshot is an agent's turn.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     MayBeMeant,
 }
 

@@ -61,7 +61,7 @@ fn retain_relevant(
     };
     let (forest, selection) = (Forest::dry(&session.catalog.store), goal.selection());
     for path in std::mem::take(barred) {
-        if selection.touches(&path) && !forest.lookup(target.tree, &path)?.is_some_and(Node::is_left_out) {
+        if selection.touches(&path) && forest.lookup(target.tree, &path)?.is_some_and(|node| !node.is_left_out()) {
             barred.push(path);
         }
     }

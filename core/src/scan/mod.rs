@@ -54,6 +54,8 @@ pub(crate) struct Site<'a> {
     pub internal: Vec<Identity>,
     /// Set for the store of loose paths, whose root is the whole file system.
     pub focus: Option<Focus>,
+    /// The `.git` files outside the workspace that the same restore removes, through another store.
+    pub leaving: Vec<PathBuf>,
     pub host_files: HostFiles,
     pub pool: &'a Pool,
     pub progress: &'a Progress,

@@ -43,6 +43,10 @@ impl Request {
             Source::Default => format!("{WORKSPACE}: {} (the agent's own folder)", self.folder.display()),
             source => format!("{WORKSPACE}: {} (from {source})", self.folder.display()),
         });
+        self.switches
+            .problem
+            .iter()
+            .for_each(|problem| lines.say(format!("Warning: these are from its last sound state: {problem}")));
         let settings = match self.workspace() {
             Ok(workspace) => workspace.settings()?,
             Err(error) if self.is_own => {

@@ -12,7 +12,7 @@ use super::{Answer, Request};
 use crate::agent::WipeGuard;
 use crate::api::error::{Error, ErrorCode, Result};
 use crate::api::{OnConflict, RedoOptions, Restore, UndoOptions};
-use crate::chats::{Basis, Folders, Ledger, Leg, Restores, Task, WholeTurn, choose_paths, restorer};
+use crate::chats::{Basis, Folders, Ledger, Leg, Restores, Task, WholeTurn, choose_paths};
 use crate::restore;
 use crate::workspace::{Entry, series};
 
@@ -97,7 +97,7 @@ impl Order {
                 return invalid("redo takes a whole restore back. Leave paths out.");
             }
             Target::Redo => {
-                let restores = self.redo()?;
+                let restores = self.folders.redo(&self.options, true)?;
                 let what = match &restores.each[..] {
                     [(_, only)] => format!("the restore of {}", only.target),
                     _ => "the latest restore".to_owned(),
@@ -191,16 +191,6 @@ impl Order {
             }
         }
         undo(&self.options)
-    }
-
-    fn redo(&self) -> Result<Restores> {
-        let (key, options) = (self.folders.setting.key.clone(), self.options.clone());
-        match self.folders.joint_redo(Some(&key))? {
-            Some((_, legs)) => self.folders.restore(legs, None, &options, true),
-            None => self.at_home(move |ledger| {
-                restore::redo(ledger.session, &|safety| restorer(safety).is_none_or(|chat| chat == key), &options)
-            }),
-        }
     }
 
     /// The legs that undo all of this chat's turns outside its workspace, or with `everywhere` all that it did.

@@ -112,6 +112,9 @@ impl Request {
         status
             .warnings
             .extend(self.agent.trouble(self.workspace()?).filter(|trouble| !status.warnings.contains(trouble)));
+        status.warnings.extend(
+            self.switches.problem.iter().map(|problem| format!("The last sound settings are in force: {problem}.")),
+        );
         let mut lines = self.lines();
         lines.say(match self.workspace()?.is_loose() {
             true => format!(

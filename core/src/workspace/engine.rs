@@ -52,6 +52,8 @@ pub(crate) struct LockedWorkspace<'a> {
     pub(crate) labels: Labels,
     /// In the store of loose paths, the only ones that are looked at.
     pub(crate) focus: Vec<RelPath>,
+    /// As in [`Site`].
+    pub(crate) leaving: Vec<PathBuf>,
     pub(crate) catalog: &'a mut Catalog,
     pub(crate) scanner: &'a mut Scanner,
     pub(crate) pool: &'a Pool,
@@ -143,6 +145,7 @@ impl Engine {
             place,
             labels: Labels { metadata: Metadata::new(), id_len: 8 },
             focus: Vec::new(),
+            leaving: Vec::new(),
             catalog,
             scanner,
             pool,
@@ -266,6 +269,7 @@ impl<'a> LockedWorkspace<'a> {
             path,
             root,
             focus,
+            leaving: self.leaving.clone(),
             internal: internal.collect(),
             host_files,
             pool: self.pool,

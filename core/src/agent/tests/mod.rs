@@ -1,5 +1,6 @@
 //! A host played by hand: hooks in the order that real ones fire them, around real edits.
 
+mod following;
 mod guests;
 mod mishaps;
 mod model;

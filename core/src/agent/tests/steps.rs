@@ -6,17 +6,17 @@ use jiff::SignedDuration;
 
 use super::*;
 
-fn shell(command: &str) -> Call {
+pub(super) fn shell(command: &str) -> Call {
     Call { arguments: json!({ "command": command }), ..call("exec") }
 }
 
 impl Stage {
     /// One step that really runs `command` in the workspace.
-    fn run(&self, chat: &Chat, command: &str) {
+    pub(super) fn run(&self, chat: &Chat, command: &str) {
         self.open(chat, &shell(command));
         let mut bash = Command::new("bash");
         bash.args(["-c", command])
-            .current_dir(&self.root)
+            .current_dir(&chat.workspace)
             .env("HOME", self.scratch.join("user"))
             .env("GIT_CONFIG_NOSYSTEM", "1");
         let identity = ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"];
@@ -30,7 +30,7 @@ impl Stage {
         self.agent().after_tool(chat, &shell(command)).wait().unwrap();
     }
 
-    fn shell_turn(&self, command: &str) {
+    pub(super) fn shell_turn(&self, command: &str) {
         let chat = self.begin("a", command);
         self.run(&chat, command);
         self.end(&chat);
@@ -62,7 +62,7 @@ fn a_turn_with_no_saved_change_is_asked_about() {
     let cache = "mkdir c && echo 'Signature: 8a477f597d28d172789f06886806bc55' > c/CACHEDIR.TAG";
     for (wreck, mentions) in [
         ("rm -r c", "Lost, and in no snapshot: c"),
-        ("touch ../elsewhere", "touch ../elsewhere"),
+        ("echo dG91Y2ggLi4vZWxzZXdoZXJl | base64 -d | sh", "base64 -d | sh"),
         ("echo 1 > run.log", "run.log"),
     ] {
         let stage = Stage::with_good_turn(cache);
@@ -100,7 +100,7 @@ fn a_hosts_own_turn_is_asked_about_only_if_it_changed_files() {
         stage.run(&chat, command);
         stage.end(&chat);
     };
-    heartbeat("idle", "touch ../elsewhere");
+    heartbeat("idle", "sync");
     assert_has(&stage.roll_back("a", "last_turn"), "Undid turn 2");
     heartbeat("busy", "echo 1 > notes");
     stage.follow("a", &stage.cannot_undo("a", ErrorCode::Ambiguous, "started by the host"), 1);

@@ -148,5 +148,11 @@ fn the_cores_advice_reaches_the_model_in_terms_of_tools() {
     let stage = Stage::new(Host::OpenClaw);
     stage.refusal(&stage.chat("a"), "diff", json!({"from": "none"}), ErrorCode::NotFound, "call ws-ckpt-list to see");
     let at_home = Chat { workspace: stage.scratch.join("user"), ..stage.chat("b") };
-    stage.refusal(&at_home, "list", json!({}), ErrorCode::Refused, "(ws-ckpt-config, key workspace)");
+    stage.refusal(
+        &at_home,
+        "checkpoint",
+        json!({"id": "all-of-it"}),
+        ErrorCode::Refused,
+        "(ws-ckpt-config, key workspace)",
+    );
 }

@@ -370,6 +370,7 @@ fn reserve(file: &Path, bytes: u64) -> bool {
 #[test]
 fn a_refused_or_incomplete_snapshot_is_told_once_in_each_chat() {
     let stage = Stage::new(Host::Hermes);
+    stage.agent().configure(Configured { follow_agent: Some(false), ..Configured::default() });
     let at_home = Chat { workspace: stage.scratch.join("user"), ..stage.chat("a") };
     for told in [true, false] {
         stage.before(&at_home);

@@ -113,16 +113,25 @@ impl Shell<'_> {
             .filter(|word| word.starts_with("~/") || word.starts_with("$HOME/") || word.starts_with('/'))
             .take(MAX_LITERALS)
         {
-            self.name_spelled(&word.replacen("$HOME", "~", 1), Harm::Mention);
+            self.name_spelled(word, Harm::Mention);
         }
     }
 
+    /// The shell expands the variables in a here-document before the program reads it.
+    fn with_leading_variable_expanded(&self, text: &str) -> Option<String> {
+        let (name, rest) = text.strip_prefix('$')?.split_once('/')?;
+        Some(format!("{}/{rest}", self.variable(name.trim_matches(['{', '}'])).first()?.exact()?))
+    }
+
     fn name_spelled(&mut self, text: &str, harm: Harm) {
+        let text = &self.with_leading_variable_expanded(text).unwrap_or_else(|| text.to_owned());
         let is_separator = harm != Harm::Remove && matches!(text.trim_matches(['/', '.']), "" | "~");
         if is_separator || text.len() > MAX_PATH_LEN {
             return;
         }
-        let path = crate::config::expand_home(text.as_ref(), self.start.home.as_deref()).to_string_lossy().into_owned();
+        let path = crate::config::expand_home(std::path::Path::new(text), self.start.home.as_deref())
+            .to_string_lossy()
+            .into_owned();
         let values = match path.find(['{', '$', '%']).or(path.find("**")) {
             Some(at) => Vec::from_iter(path[..at].rsplit_once('/').map(|(folder, _)| Value::Within(folder.to_owned()))),
             None if path.contains('*') => self.glob(&path, Dotfiles::Match).unwrap_or_default(),

@@ -233,6 +233,10 @@ impl Shell<'_> {
             "echo" => Arguments::of(args, "").operands,
             "printf" => args.get(1..).unwrap_or_default().to_vec(),
             "pwd" => self.variable("PWD"),
+            "ls" if !arguments.operands.is_empty() && args.len() == arguments.operands.len() => {
+                let is_file = |value: &Value| value.exact().is_some_and(|path| !self.is_folder(path));
+                args.iter().cloned().map(|value| if is_file(&value) { value } else { value.vague() }).collect()
+            }
             "ls" | "realpath" | "readlink" => listed(0),
             "git" if args.iter().any(|word| word.exact() == Some("-C")) => vec![Value::Unknown],
             "git" => vec![Value::Within(".".into())],

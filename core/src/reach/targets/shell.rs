@@ -145,7 +145,9 @@ impl<'a> Shell<'a> {
     pub fn change_directory(&mut self, program: &str, to: Option<&Value>) {
         let next = match to.cloned().or_else(|| self.variable("HOME").pop()) {
             _ if program == "popd" => self.directory_stack.pop().flatten(),
-            Some(Value::Exact(back)) if back == "-" => self.variable("OLDPWD")[0].exact().map(PathBuf::from),
+            Some(Value::Exact(back)) if back == "-" => {
+                self.variable("OLDPWD").first().and_then(Value::exact).map(PathBuf::from)
+            }
             Some(Value::Exact(path)) => self.resolve(&path).map(|path| without_dots(&path)),
             Some(vague) => {
                 self.name(&vague, Harm::Mention);

@@ -79,8 +79,15 @@ impl Repository<'_, '_> {
                 (_, _, None) => {}
                 (Some(_), _, Some(_)) => checkouts.push(folder),
                 (None, after, Some(_)) => {
-                    let files = self.folder_of_worktree(&folder)?;
-                    if after.is_some() && files.is_some() && !has_new_work_in(self.views, refs, &folder)? {
+                    let (link, site) = (self.link_of_worktree(&folder)?, self.reversal.contents.site);
+                    let files = link
+                        .as_ref()
+                        .zip(site)
+                        .and_then(|(link, site)| link.parent()?.strip_prefix(site.path).ok())
+                        .map(RelPath::from);
+                    let goes_too =
+                        files.is_some() || link.zip(site).is_some_and(|(link, site)| site.leaving.contains(&link));
+                    if after.is_some() && goes_too && !has_new_work_in(self.views, refs, &folder)? {
                         self.edits.set(&folder, None);
                         continue;
                     }
@@ -97,8 +104,8 @@ impl Repository<'_, '_> {
         Ok(())
     }
 
-    /// Where a worktree's files are, if that is in the workspace.
-    fn folder_of_worktree(&self, folder: &RelPath) -> Result<Option<RelPath>> {
+    /// The full path of the `.git` file among a worktree's files.
+    fn link_of_worktree(&self, folder: &RelPath) -> Result<Option<PathBuf>> {
         let live = &self.views.live;
         let Some((site, text)) = self.reversal.contents.site.zip(live.read(folder.join(b"gitdir"))?) else {
             return Ok(None);
@@ -114,10 +121,7 @@ impl Repository<'_, '_> {
                 path.push(component);
             }
         }
-        Ok(path
-            .parent()
-            .and_then(|files| files.strip_prefix(site.path).ok())
-            .map(|files| files.as_os_str().as_bytes().into()))
+        Ok(Some(path))
     }
 
     fn reverse_checkout(&mut self, folder: &RelPath, refs: &[Refs; 3], result: &Refs) -> Result<()> {
