@@ -52,9 +52,6 @@ def errors(cli, workspace):
             }
         """
         assert node(script, folder, *call) == expected
-        return error instanceof Error && { code: error.code, message: error.message } }
-        """
-        assert node(script, folder, *call) == error
         return error
 
     return through_each_door

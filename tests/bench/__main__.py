@@ -9,13 +9,14 @@ from pathlib import Path
 
 from doors import BUILD
 
-from . import growth, history, operations, report, shapes, versions
+from . import following, growth, history, operations, report, shapes, versions
 from .results import Bench
 
 SECTIONS = {
     "operations": operations.run,
     "snapshots": growth.many_snapshots,
     "versions": versions.run,
+    "following": following.run,
     "shapes": shapes.run,
     "history": history.run,
     "history-gateway": history.through_gateway,

@@ -151,14 +151,14 @@ enum Verb {
     Redo(OnConflict),
 }
 
-fn report(out: &mut Output, folder: &Path, restore: &Restore, verb: Verb) -> Result<()> {
-    #[derive(Serialize)]
-    struct Located<'a> {
-        workspace: &'a RelPath,
-        #[serde(flatten)]
-        restore: &'a Restore,
-    }
+#[derive(Serialize)]
+struct Located<'a> {
+    workspace: &'a RelPath,
+    #[serde(flatten)]
+    restore: &'a Restore,
+}
 
+fn report(out: &mut Output, folder: &Path, restore: &Restore, verb: Verb) -> Result<()> {
     let (workspace, place) = (&shown(folder), out.place.clone());
     out.report(&Located { workspace, restore }, |text| {
         write_restore(text, &workspace.to_string(), restore, verb, &place)
@@ -173,7 +173,8 @@ fn report_across(out: &mut Output, restores: &Restores, name: Option<String>, ve
         sections => count(sections.len(), "folder"),
     };
     let named = Restore { target: name.unwrap_or(restore.target.clone()), ..restore.clone() };
-    out.report(&restore, |text| write_restore(text, &folders, &named, verb, &place))
+    let workspace = &restores.each.last().map(|(folder, _)| shown(folder)).unwrap_or_default();
+    out.report(&Located { workspace, restore: &restore }, |text| write_restore(text, &folders, &named, verb, &place))
 }
 
 fn write_restore(text: &mut Text, workspace: &str, restore: &Restore, verb: Verb, place: &str) -> io::Result<()> {

@@ -92,15 +92,21 @@ impl Session {
         self.run_on(&holder.unwrap_or(own), job)
     }
 
-    /// The folder that `-w` names, or else the nearest workspace. In the home directory it is the loose paths' root.
-    pub fn workspace(&self) -> Result<PathBuf> {
+    /// The folder that `-w` names, or else the nearest workspace, or else the current directory.
+    pub fn own_folder(&self) -> Result<PathBuf> {
         if let Some(folder) = &self.named {
             return Ok(folder.clone());
         }
-        let (here, home) = (current_dir()?, Home::from_env()?);
-        let is_home = home.user_dir.as_ref().is_some_and(|folder| canonical(folder).is_ok_and(|folder| folder == here));
-        let found = if is_home { Workspace::store_for(&home, &here) } else { Workspace::nearest(&home, &here) };
-        Ok(found.unwrap_or(here))
+        let here = current_dir()?;
+        Ok(Workspace::nearest(&Home::from_env()?, &here).unwrap_or(here))
+    }
+
+    /// As `own_folder`, but the home directory stands for the loose paths once there are any.
+    pub fn workspace(&self) -> Result<PathBuf> {
+        let (own, home) = (self.own_folder()?, Home::from_env()?);
+        let is_home = self.named.is_none()
+            && home.user_dir.as_ref().is_some_and(|folder| canonical(folder).is_ok_and(|folder| folder == own));
+        Ok(is_home.then(|| Workspace::store_for(&home, &own)).flatten().unwrap_or(own))
     }
 
     pub fn run_on<T>(&self, folder: &Path, job: impl FnOnce(&Workspace) -> Result<T>) -> Result<(PathBuf, T)> {

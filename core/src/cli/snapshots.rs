@@ -39,8 +39,9 @@ pub(super) fn checkpoint(args: CheckpointArgs, session: &Session, out: &mut Outp
     let metadata = metadata.as_deref().map(serde_json::from_str).transpose().map_err(|cause| {
         ErrorCode::Invalid.error(format!(r#"--metadata must be a JSON object, such as {{"turn": 3}}: {cause}"#))
     })?;
-    let (folder, made) =
-        session.run(|ws| ws.checkpoint(CheckpointOptions { id, message, metadata, pin, if_changed }))?;
+    let (folder, made) = session.run_on(&session.own_folder()?, |ws| {
+        ws.checkpoint(CheckpointOptions { id, message, metadata, pin, if_changed })
+    })?;
     out.report(&made, |text| {
         let folder = shown(&folder);
         let Some(snapshot) = &made else { return writeln!(text, "Nothing has changed in {folder}") };

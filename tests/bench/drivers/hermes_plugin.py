@@ -19,8 +19,11 @@ class AIAgent:
 
 
 def call_of(tool):
-    """`exec` stands for a shell command that may write."""
-    name, arguments = ("terminal", {"command": "python edit.py && git status"}) if tool == "exec" else (tool, {})
+    """`exec` stands for a shell command that may write, and `exec COMMAND` for that one."""
+    name, _, command = tool.partition(" ")
+    name, arguments = (
+        ("terminal", {"command": command or "python edit.py && git status"}) if name == "exec" else (tool, {})
+    )
     return {"tool_name": name, "args": arguments, **CHAT}
 
 

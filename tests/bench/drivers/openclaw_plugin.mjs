@@ -35,16 +35,22 @@ async function begin() {
 }
 
 let step = 0;
-const params = { command: "python edit.py && git status" };
 
-async function before(toolName) {
-  await fire("before_tool_call", { toolName, toolCallId: `call-${++step}`, params });
+/** `exec` stands for a shell command that may write, and `exec COMMAND` for that one. */
+function callOf(tool) {
+  const [toolName, ...words] = tool.split(" ");
+  return { toolName, toolCallId: `call-${step}`, params: { command: words.join(" ") || "python edit.py && git status" } };
 }
 
-async function after(toolName) {
-  const toolCallId = `call-${step}`;
-  onRunEvent({ ...chat, stream: "tool", data: { phase: "result", name: toolName, toolCallId } });
-  await fire("after_tool_call", { toolName, toolCallId, params });
+async function before(tool) {
+  step++;
+  await fire("before_tool_call", callOf(tool));
+}
+
+async function after(tool) {
+  const call = callOf(tool);
+  onRunEvent({ ...chat, stream: "tool", data: { phase: "result", name: call.toolName, toolCallId: call.toolCallId } });
+  await fire("after_tool_call", call);
 }
 
 async function end() {
