@@ -107,7 +107,8 @@ def test_a_heartbeat_that_writes_is_not_taken_for_the_users_turn(gateway):
     chat = Chat(gateway)
     chat.write("HEARTBEAT.md", "- Keep notes.")
     chat.write("bad.py", "1", "A bad turn")
-    beat = gateway.model.script("Time to take notes", call("write", path="notes.md", content="1"), "HEARTBEAT_OK")
+    prompt = "Read HEARTBEAT.md" if gateway.version == OLDEST else "Follow the heartbeat monitor"
+    beat = gateway.model.script(prompt, call("write", path="notes.md", content="1"), "HEARTBEAT_OK")
     gateway.client.call("wake", mode="now", text="Time to take notes")
     eventually(lambda: beat.reply, 60)
     question = chat.tool("rollback", target="last_turn")

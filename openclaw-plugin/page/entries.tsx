@@ -41,7 +41,9 @@ function FileDiff({ chat, entry, change }: { chat: Chat; entry: Entry; change: C
 function Files({ chat, entry }: Omit<Props, "onRestore">): JSX.Element {
   const id = `${entry.kind} ${entry.turn ?? entry.snapshot}`;
   const all = chat.unfolded.has(`all ${id}`);
-  const { value, problem } = useLoaded(all && `${entry.at} ${entry.changeCount}`, async () => (all ? chat.changes(entry) : undefined));
+  const { value, problem } = useLoaded(all && `${entry.at} ${entry.changeCount}`, async () =>
+    all ? chat.changes(entry) : undefined,
+  );
   const changes = value ?? entry.changes;
   const more = entry.changeCount - changes.length;
   return (
@@ -78,9 +80,10 @@ function Actions({ chat, entry, onRestore }: Props): JSX.Element | null {
         </button>
       )}
       {entry.snapshot !== entry.turn && (
-      <button type="button" onClick={() => onRestore({ to: entry.snapshot })}>
-        Restore to here
-      </button>)}
+        <button type="button" onClick={() => onRestore({ to: entry.snapshot })}>
+          Restore to here
+        </button>
+      )}
     </div>
   );
 }

@@ -110,7 +110,12 @@ export interface GatewayRequest {
 
 export interface PluginApi {
   config: HostConfig;
-  pluginConfig?: { autoCheckpoint?: boolean; followAgent?: boolean; workspace?: string; messageRewrite?: { errorMessage?: boolean } };
+  pluginConfig?: {
+    autoCheckpoint?: boolean;
+    followAgent?: boolean;
+    workspace?: string;
+    messageRewrite?: { errorMessage?: boolean };
+  };
   registrationMode?: string;
   logger: Record<"info" | "warn", (text: string) => void>;
   runtime: {

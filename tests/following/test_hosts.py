@@ -94,7 +94,9 @@ def test_a_confined_openclaw_chat_is_followed_nowhere(gateway):
     chat, secret = Chat(gateway, "confined"), gateway.home / "elsewhere/secret"
     write(secret.parent, {"secret": "1", "Makefile": ""})
     chat.turn("Reach out", call("write", path=str(secret), content="2"), call("write", path="a", content="1"))
-    assert str(secret.parent) not in json.dumps(chat.ws_ckpt("turns") + [chat.ws_ckpt("status")])
+    chat.settle()
+    status, [turn] = chat.ws_ckpt("status"), chat.ws_ckpt("turns")
+    assert (status["followed"], status["loose_paths"], turn["folders"]) == ([], [], [str(chat.workspace)])
     assert "sandboxed" in chat.tool("list", workspace=str(secret.parent))
 
 

@@ -13,7 +13,7 @@ use crate::chats::Ledger;
 use crate::hosts::settings::Source;
 use crate::sys::Pending;
 use crate::turns::{Event, Message, Progress, Scope, Starter};
-use crate::workspace::Workspace;
+use crate::workspace::{Workspace, series};
 
 /// Some calls never report their end.
 const MAX_OPEN_CALLS: usize = 256;
@@ -259,6 +259,11 @@ impl Agent {
             ledger.apply(event)?;
             if ledger.state.activity.steps.iter().any(|step| step.progress != Progress::Running) {
                 ledger.look()?;
+            }
+            for latest in Vec::from_iter(
+                ended.iter().filter_map(|serial| ledger.state.records.get(&ledger.state.turn_id(*serial))?.latest),
+            ) {
+                series::recount(ledger.session.catalog, latest)?;
             }
             let (state, still_open) = (&ledger.state, open_turns(ledger));
             ended.retain(|serial| {

@@ -8,8 +8,13 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::catalog::{Catalog, Entry};
+use crate::api::Counts;
 use crate::api::error::{Error, Result};
 use crate::tree::{Delta, Forest, Node, Selection, Tally, count, differences, pair_renames};
+
+/// Counting a series' net changes costs as much as they are many. Above this, the steps' own counts are added up until
+/// [`recount`], so that a long turn's steps do not get slower.
+const COUNTED_AT_EACH_STEP: u64 = 16;
 
 /// The order of the fields is part of the store format.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,10 +45,11 @@ pub(super) fn join(catalog: &mut Catalog, entry: &mut Entry, link: Link) -> Resu
     let run_parent = entry.parent.as_ref().map(|(_, id)| id.clone());
     let mut series =
         Series { first: entry.seq, is_step: false, earlier_runs: Vec::new(), own_counts: entry.counts, run_parent };
+    let mut so_far = Tally::default();
     if let Some(latest) = link.latest.map(|seq| catalog.entry_at(seq)).transpose()?.flatten()
         && let Some(earlier) = latest.extras.series.clone()
     {
-        (series.first, series.earlier_runs) = (earlier.first, earlier.earlier_runs);
+        (series.first, series.earlier_runs, so_far) = (earlier.first, earlier.earlier_runs, latest.counts);
         if latest.seq + 1 == entry.seq && entry.base == Some(latest.as_base()) {
             (entry.base, series.run_parent) = (latest.base, earlier.run_parent);
         } else {
@@ -57,11 +63,36 @@ pub(super) fn join(catalog: &mut Catalog, entry: &mut Entry, link: Link) -> Resu
     series.earlier_runs.extend(link.adopted);
     let is_alone = series.first == entry.seq && series.earlier_runs.is_empty();
     entry.extras.series = Some(series);
-    // The counts are only for show, and the snapshot is whole without them.
-    if !is_alone && let Ok(deltas) = net_deltas(catalog, &Forest::dry(&catalog.store), entry, &Selection::All) {
-        entry.counts = count(&pair_renames(deltas));
+    if Counts::from(so_far).total() > COUNTED_AT_EACH_STEP {
+        let (own, Tally { added, modified, removed, renamed }) = (entry.counts, so_far);
+        entry.counts = Tally {
+            added: added + own.added,
+            modified: modified + own.modified,
+            removed: removed + own.removed,
+            renamed: renamed + own.renamed,
+        };
+    } else if !is_alone {
+        entry.counts = net_counts(catalog, entry);
     }
     Ok(())
+}
+
+/// Makes the counts of a series that has ended exact, given its latest snapshot.
+pub(crate) fn recount(catalog: &mut Catalog, latest: u64) -> Result<()> {
+    let is_estimate = |entry: &Entry| {
+        let has_steps = entry.extras.series.as_ref().is_some_and(|series| !series.is_step && series.first < entry.seq);
+        has_steps && Counts::from(entry.counts).total() > COUNTED_AT_EACH_STEP
+    };
+    let Some(counts) = catalog.entry_at(latest)?.filter(is_estimate).map(|entry| net_counts(catalog, &entry)) else {
+        return Ok(());
+    };
+    catalog.update_entry(latest, |entry| entry.counts = counts).map(drop)
+}
+
+/// The counts are only for show, so a snapshot is whole without them.
+fn net_counts(catalog: &Catalog, entry: &Entry) -> Tally {
+    net_deltas(catalog, &Forest::dry(&catalog.store), entry, &Selection::All)
+        .map_or(entry.counts, |deltas| count(&pair_renames(deltas)))
 }
 
 /// The snapshots whose changes, each from its base, make up what `entry` stands for. Oldest first.

@@ -39,7 +39,11 @@ let step = 0;
 /** `exec` stands for a shell command that may write, and `exec COMMAND` for that one. */
 function callOf(tool) {
   const [toolName, ...words] = tool.split(" ");
-  return { toolName, toolCallId: `call-${step}`, params: { command: words.join(" ") || "python edit.py && git status" } };
+  return {
+    toolName,
+    toolCallId: `call-${step}`,
+    params: { command: words.join(" ") || "python edit.py && git status" },
+  };
 }
 
 async function before(tool) {

@@ -75,6 +75,15 @@ fn a_turn_with_no_saved_change_is_asked_about() {
 }
 
 #[test]
+fn a_long_turn_ends_with_exact_counts() {
+    let (stage, steps) = (Stage::new(Host::OpenClaw), ["touch {1..30}", "rm {1..10}", "echo 1 > 11"]);
+    let chat = stage.begin("a", "many");
+    steps.iter().for_each(|command| stage.run(&chat, command));
+    stage.end(&chat);
+    assert_eq!(stage.snapshots().pop().unwrap().counts, crate::Counts { added: 20, ..Default::default() });
+}
+
+#[test]
 fn a_turn_that_only_reads_is_passed_over() {
     let stage = Stage::with_good_turn(REPOSITORY);
     stage.shell_turn("ls && git status");

@@ -443,6 +443,7 @@ fn last_turn_does_not_pass_over_a_turn_that_could_not_be_saved() {
 
     let config = stage.scratch.join("state/config.yaml");
     fs::write(&config, "broken: [").unwrap();
+    stage.restart();
     stage.turn("a", "h", "1");
     fs::remove_file(config).unwrap();
     stage.cannot_undo("a", ErrorCode::NotFound, "off or failing");
