@@ -110,6 +110,7 @@ export interface ToolSpec {
 export interface AgentSettings {
   autoCheckpoint?: boolean;
   followAgent?: boolean;
+  followRewind?: boolean;
   workspace?: string;
 }
 
@@ -143,6 +144,8 @@ export interface Call {
   /** The part of its result that is data. */
   result?: unknown;
   hasFailed?: boolean;
+  /** The directory that it starts in, if that is not the chat's `workspace`. */
+  directory?: string;
 }
 
 /** The message that begins a turn. */

@@ -193,6 +193,7 @@ fn configured(args: &mut Arguments) -> ws_ckpt::Result<Configured> {
     Ok(Configured {
         auto_checkpoint: args.optional("autoCheckpoint")?,
         follow_agent: args.optional("followAgent")?,
+        follow_rewind: args.optional("followRewind")?,
         workspace: args.optional("workspace")?,
     })
 }
@@ -217,16 +218,9 @@ pub(crate) fn read_chat(env: &Env, chat: Unknown) -> ws_ckpt::Result<Chat> {
 fn read_call(env: &Env, call: Unknown) -> ws_ckpt::Result<Call> {
     Arguments::read(env, &[], &[call], |args| {
         let (tool, id, has_failed) = (args.required("tool")?, args.optional("id")?, args.flag("hasFailed")?);
+        let directory = args.optional("directory")?.map(JsText::into_path);
         // Data that cannot be read makes the call one that may do anything.
         let mut data = |name| args.optional::<Value>(name).ok().flatten().unwrap_or_default();
-        Ok(Call {
-            tool,
-            id,
-            arguments: data("arguments"),
-            result: data("result"),
-            has_failed,
-            directory: None,
-            prompt: None,
-        })
+        Ok(Call { tool, id, arguments: data("arguments"), result: data("result"), has_failed, directory, prompt: None })
     })
 }

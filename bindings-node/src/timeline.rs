@@ -3,10 +3,11 @@
 use napi::bindgen_prelude::*;
 use napi_derive::napi;
 use ws_ckpt::ErrorCode;
-use ws_ckpt::agent::{Reader, TimelineTarget};
+use ws_ckpt::agent::{Direction, Reader, Rewind, TimelineTarget};
 
 use crate::agent::{Agent, promise, read_chat};
 use crate::arguments::{Arguments, JsText};
+use crate::workspace::redo_options;
 
 #[napi]
 impl Agent {
@@ -41,11 +42,7 @@ impl Agent {
             let (snapshot, path) = Arguments::read(env, &[], &[options], |args| {
                 Ok((args.required("snapshot")?, args.optional("path")?.map(JsText::into_path)))
             })?;
-            let secrets = Arguments::read(env, &[], &[reader], |args| args.optional::<serde_json::Value>("secrets"))?;
-            let secrets = secrets
-                .map(serde_json::from_value)
-                .transpose()
-                .map_err(|_| ErrorCode::Invalid.error("secrets must be a list of strings"))?;
+            let secrets = Arguments::read(env, &[], &[reader], |args| texts(args, "secrets"))?;
             self.core.timeline_diff(&read_chat(env, chat)?, snapshot, path, secrets.map(|secrets| Reader { secrets }))
         })
     }
@@ -73,4 +70,44 @@ impl Agent {
             self.core.timeline_restore(&read_chat(env, chat)?, target, preview)
         })
     }
+
+    /// The host has rewound the chat, or switched its branch. `left` and `entered` are ids of user messages and of tool
+    /// calls. No tool may run until this is done. With `keepsFiles`, `followRewind` does not apply.
+    #[napi(
+        ts_args_type = "chat: Chat, rewind: { left: string[]; entered?: string[]; keepsFiles?: boolean }",
+        ts_return_type = "Promise<void>"
+    )]
+    pub fn host_rewound<'env>(&self, env: &'env Env, chat: Unknown, rewind: Unknown) -> Result<Object<'env>> {
+        promise(env, || {
+            let rewind = Arguments::read(env, &[], &[rewind], |args| {
+                let (left, entered) = (texts(args, "left")?, texts(args, "entered")?);
+                Ok(Rewind {
+                    left: left.unwrap_or_default(),
+                    entered: entered.unwrap_or_default(),
+                    keeps_files: args.flag("keepsFiles")?,
+                })
+            })?;
+            self.core.host_rewound(&read_chat(env, chat)?, rewind)
+        })
+    }
+
+    /// Undoes, as one, the chat's turns that have one of these ids of user messages or tool calls. `redo` takes that back.
+    #[napi(
+        ts_args_type = "chat: Chat, options: { marks: string[]; redo?: boolean } & RedoOptions",
+        ts_return_type = "Promise<{ changeCount: number; plan: string; safety: string | null }>"
+    )]
+    pub fn rewind_files<'env>(&self, env: &'env Env, chat: Unknown, options: Unknown) -> Result<Object<'env>> {
+        promise(env, || {
+            let (marks, direction, options) = Arguments::read(env, &[], &[options], |args| {
+                let direction = if args.flag("redo")? { Direction::Redo } else { Direction::Undo };
+                Ok((texts(args, "marks")?.unwrap_or_default(), direction, redo_options(args)?))
+            })?;
+            self.core.rewind_files(&read_chat(env, chat)?, marks, direction, options)
+        })
+    }
+}
+
+fn texts(args: &mut Arguments, name: &'static str) -> ws_ckpt::Result<Option<Vec<String>>> {
+    let list = args.optional::<serde_json::Value>(name)?.map(serde_json::from_value).transpose();
+    list.map_err(|_| ErrorCode::Invalid.error(format!("{name} must be a list of strings")))
 }

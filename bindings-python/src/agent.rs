@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 use pyo3::types::PyString;
-use ws_ckpt::agent::{self, Access, Host, Level, Prompt};
+use ws_ckpt::agent::{self, Access, Host, Level, Prompt, Rewind};
 use ws_ckpt::{Pending, catch_panic};
 
 use crate::call::raise;
@@ -101,12 +101,13 @@ impl Agent {
         wait(py, self.patience, || self.core.begin_turn(&chat.0, Some(&prompt))).map(drop)
     }
 
-    /// Returns None once the tool may run, or else the reason to block it.
-    fn before_tool(&self, py: Python<'_>, chat: &Chat, call: &Call) -> PyResult<Option<String>> {
+    /// Returns None once the tool may run, or else the reason to block it. It waits at most `limit` seconds.
+    #[pyo3(signature = (chat, call, limit=None))]
+    fn before_tool(&self, py: Python<'_>, chat: &Chat, call: &Call, limit: Option<f64>) -> PyResult<Option<String>> {
         let (gate, mut interruption) =
             (catch_panic(|| Ok(self.core.before_tool(&chat.0, &call.0))).map_err(raise)?, None);
         let reason = py.detach(|| {
-            gate.wait(Duration::MAX, || {
+            gate.wait(seconds(limit), || {
                 interruption = Python::try_attach(|py| py.check_signals().err()).flatten();
                 interruption.is_none()
             })
@@ -116,6 +117,21 @@ impl Agent {
 
     fn after_tool(&self, py: Python<'_>, chat: &Chat, call: &Call) -> PyResult<()> {
         wait(py, self.patience, || self.core.after_tool(&chat.0, &call.0)).map(drop)
+    }
+
+    /// `left` and `entered` are ids of user messages and of tool calls. Returns whether it was done within `limit`.
+    #[pyo3(signature = (chat, left, entered=Vec::new(), limit=None))]
+    fn host_rewound(
+        &self,
+        py: Python<'_>,
+        chat: &Chat,
+        left: Vec<String>,
+        entered: Vec<String>,
+        limit: Option<f64>,
+    ) -> PyResult<bool> {
+        let pending = catch_panic(|| self.core.host_rewound(&chat.0, Rewind { left, entered, keeps_files: false }))
+            .map_err(raise)?;
+        wait(py, seconds(limit), || pending).map(|done| done.is_some())
     }
 
     fn tool_reported(&self, py: Python<'_>, chat: &Chat, call: &Call) -> PyResult<()> {
@@ -153,6 +169,10 @@ impl Agent {
     fn close(&self, py: Python<'_>) -> PyResult<()> {
         wait(py, Duration::MAX, || self.core.close()).map(drop)
     }
+}
+
+fn seconds(limit: Option<f64>) -> Duration {
+    limit.map_or(Duration::MAX, |seconds| Duration::try_from_secs_f64(seconds).unwrap_or_default())
 }
 
 /// Queues with the GIL held, since that reads the environment. Then waits without it, minding Ctrl-C.

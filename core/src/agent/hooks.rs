@@ -74,10 +74,10 @@ impl Agent {
         let who = self.who(&Chat { session_id: None, ..chat.clone() });
         let (Ok(options), None) = (&self.0.options, &who.subagent) else { return Pending::ready(Ok(())) };
         let mut memory = self.memory();
-        let known = memory.chat(&chat.session);
+        let known = memory.chat(who.subagent.as_ref().unwrap_or(&who.chat.session));
         (known.turn, known.run) = (0, None);
         drop(memory);
-        self.forget_told(&chat.session);
+        self.forget_told(&who.chat.session);
         let event = Event::Reset { at: options.clock.now(), run: chat.run.clone() };
         // The baseline waits for the new chat's first turn, which may be here already.
         self.record(self.route(&who), who, event, |ledger| match &ledger.state.chat {
@@ -94,7 +94,7 @@ impl Agent {
 
     /// From now on the tool calls of the chat `subagent` join the turn of `chat` that is in progress.
     pub fn subagent_spawned(&self, chat: &Chat, subagent: &str) -> Pending<()> {
-        let who = self.who(chat);
+        let (who, subagent) = (self.who(chat), &self.0.host.stored_key(subagent));
         self.0.mailboxes.update(subagent, |mailbox| mailbox.parent = Some(who.chat.session.clone()));
         let event = Event::SubagentJoined { key: subagent.to_owned(), by: who.subagent.clone() };
         self.hook(who, |ledger| ledger.apply(event))
@@ -108,7 +108,7 @@ impl Agent {
         }
         let (agent, event) =
             (self.clone(), Event::TurnAnnounced { run: chat.run.clone(), message: self.message(&who, prompt) });
-        self.memory().chat(&chat.session).count_turn(chat.run.as_ref());
+        self.memory().chat(who.subagent.as_ref().unwrap_or(&who.chat.session)).count_turn(chat.run.as_ref());
         self.hook(who, move |ledger| {
             ledger.apply(event)?;
             agent.tell_restores(ledger)?;
@@ -150,7 +150,7 @@ impl Agent {
             }
         };
         let mut memory = self.memory();
-        let calls = &mut memory.chat(&chat.session).calls;
+        let calls = &mut memory.chat(who.subagent.as_ref().unwrap_or(&who.chat.session)).calls;
         calls.drain(..calls.len().saturating_sub(MAX_OPEN_CALLS));
         calls.push((reading.call.clone(), workspace.path().into()));
         drop(memory);
@@ -186,7 +186,7 @@ impl Agent {
         let who = self.who(chat);
         let reading = Reading::of(self.0.host, &who, call);
         let mut memory = self.memory();
-        let calls = &mut memory.chat(&chat.session).calls;
+        let calls = &mut memory.chat(who.subagent.as_ref().unwrap_or(&who.chat.session)).calls;
         let began_in = calls.iter().rposition(|open| open.0 == reading.call).map(|at| calls.remove(at).1);
         drop(memory);
         let workspace = match began_in
@@ -303,10 +303,10 @@ impl Agent {
         let (Prompt { text, id, by_host }, host) = (prompt.filter(|_| who.subagent.is_none())?, self.0.host);
         let starter =
             if *by_host || host.is_own_prompt(&who.chat.session, text) { Starter::Host } else { Starter::Person };
-        let message = Message {
-            text: host.excerpt(text).or_else(|| by_host.then(|| format!("started by {}", host.name())))?,
-            id: id.clone(),
-            starter,
+        let text = host.excerpt(text).or_else(|| by_host.then(|| format!("started by {}", host.name())))?;
+        let message = match who.is_incognito {
+            true => Message { text: "(incognito)".to_owned(), id: None, starter },
+            false => Message { text, id: id.clone(), starter },
         };
         self.memory().chat(&who.chat.session).message = Some(message.clone());
         Some(message)

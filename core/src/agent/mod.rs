@@ -9,6 +9,7 @@ mod hooks;
 mod memory;
 mod notices;
 mod placement;
+mod rewind;
 mod secrets;
 mod sizes;
 mod steps;
@@ -23,6 +24,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 pub use hooks::Gate;
 pub(crate) use notices::interrupted;
+pub use rewind::{Direction, Rewind};
 pub use secrets::Reader;
 pub use timeline::{ChangeList, KeptPath, Timeline, TimelineEntry, TimelineKind, TimelineRestore, TimelineTarget};
 pub(crate) use visit::Who;

@@ -18,12 +18,13 @@ const RESTORED: &str = "were restored to earlier versions from outside this chat
 
 /// What a chat is told of a restore across folders that a crash has stopped.
 pub(crate) fn interrupted(stopped: &Running) -> String {
-    let (what, target) = match &stopped.turn {
-        Some((_, number)) => (format!("The undo of turn {number}"), format!("turn:{number}")),
-        None if stopped.is_redo => {
+    let (what, target) = match &stopped.turns[..] {
+        [] if stopped.is_redo => {
             return "A redo stopped between two folders. Call ws-ckpt-rollback with redo to finish it.".into();
         }
-        None => ("A rollback".to_owned(), "session_start".to_owned()),
+        [] => ("A rollback".to_owned(), "session_start".to_owned()),
+        [(_, number)] => (format!("The undo of turn {number}"), format!("turn:{number}")),
+        turns => ("An undo".to_owned(), format!("turn:{}", turns.iter().map(|(id, _)| id).join(","))),
     };
     format!(
         "{what} stopped between two folders. Call ws-ckpt-rollback with {target} to finish it, or with redo to take it back."
@@ -33,7 +34,8 @@ pub(crate) fn interrupted(stopped: &Running) -> String {
 impl Agent {
     /// What the model must be told. It is given out once.
     pub fn take_notice(&self, session: &str) -> Option<String> {
-        let notices = self.0.mailboxes.update(session, |mailbox| std::mem::take(&mut mailbox.notices));
+        let notices =
+            self.0.mailboxes.update(&self.0.host.stored_key(session), |mailbox| std::mem::take(&mut mailbox.notices));
         (!notices.is_empty()).then(|| notices.join("\n"))
     }
 

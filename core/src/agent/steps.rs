@@ -175,12 +175,13 @@ impl Reading {
             Action::HostFiles(paths) => host_files.extend(*paths),
             Action::Code(code) => targets = Targets::of_code(code, &start),
             Action::Other(paths) => {
-                targets.add(own, Harm::Mention);
+                targets.add(if self.host.has_lasting_shell() { own } else { start.directory.clone() }, Harm::Mention);
                 paths.iter().for_each(|path| targets.add(start.resolve(path), Harm::Mention));
             }
             Action::Files { paths, .. } => {
                 // Whether `cd` moves a host's file tools depends on how it runs, so both readings are saved.
-                for start in [Start { directory: own, ..start.clone() }, start.clone()] {
+                let own = self.host.has_lasting_shell().then(|| Start { directory: own, ..start.clone() });
+                for start in own.into_iter().chain([start.clone()]) {
                     let plain =
                         paths.iter().map(|path| path.trim().trim_start_matches('@').trim_start_matches("file://"));
                     plain
@@ -223,7 +224,7 @@ impl Reading {
                 .then(last_pid)
                 .flatten(),
             scope,
-            label: self.label.clone(),
+            label: if who.is_incognito { self.call.tool.clone() } else { self.label.clone() },
             owner: owner(who),
             shared: Vec::new(),
             folders: Vec::new(),

@@ -91,6 +91,8 @@ pub struct TimelineRestore {
     pub conflict: Option<String>,
     pub warning: Option<String>,
     pub safety: Option<String>,
+    /// A token for exactly these changes.
+    pub plan: String,
     /// The folder that it was for.
     #[serde(serialize_with = "serialize_path")]
     pub workspace: PathBuf,
@@ -166,7 +168,7 @@ impl Agent {
     }
 
     /// Queues `job` behind the chat's hooks. It gets `None` if the workspace has no store, and none is made.
-    fn on_store<T: Send + 'static>(
+    pub(super) fn on_store<T: Send + 'static>(
         &self,
         chat: &Chat,
         job: impl FnOnce(Option<&Folders>) -> Result<T> + Send + 'static,
@@ -385,13 +387,23 @@ fn restore(folders: &Folders, target: TimelineTarget, preview: bool) -> Result<(
         return Err(missing("this turn is already undone"));
     }
     let options = RedoOptions { preview, ..RedoOptions::default() };
-    let restores = folders.restore(turn.legs(None), Some(&turn), &options, false).map_err(|error| match error {
-        Error::Conflict(conflict) => ErrorCode::Conflict
-            .error(format!("{conflict}. Ask the agent to undo the rest, or restore to an earlier point")),
-        other => other,
-    })?;
-    let uncertain = some_of(turn.facts.uncertain.iter().flat_map(|uncertain| &uncertain.paths).unique());
-    let unsaved = some_of(turn.gaps.iter().map(|gap| RelPath::from(Path::new(&gap.path))));
+    let restores =
+        folders.restore(turn.legs(None), std::slice::from_ref(&turn), &options, false).map_err(
+            |error| match error {
+                Error::Conflict(conflict) => ErrorCode::Conflict
+                    .error(format!("{conflict}. Ask the agent to undo the rest, or restore to an earlier point")),
+                other => other,
+            },
+        )?;
+    Ok((restores, what_stays(&[turn])))
+}
+
+/// A warning about what an undo of these turns leaves.
+pub(super) fn what_stays(turns: &[WholeTurn]) -> Option<String> {
+    let uncertain =
+        some_of(turns.iter().flat_map(|turn| &turn.facts.uncertain).flat_map(|uncertain| &uncertain.paths).unique());
+    let unsaved =
+        some_of(turns.iter().flat_map(|turn| &turn.gaps).map(|gap| RelPath::from(Path::new(&gap.path))).unique());
     let warnings = [
         ("These may be this turn's work too, and stay as they are", uncertain),
         ("These could not be saved, and stay as they are", unsaved),
@@ -401,14 +413,14 @@ fn restore(folders: &Folders, target: TimelineTarget, preview: bool) -> Result<(
         .filter(|(_, paths)| !paths.is_empty())
         .map(|(what, paths)| format!("{what}: {paths}."))
         .join(" ");
-    Ok((restores, Some(warning).filter(|warning| !warning.is_empty())))
+    Some(warning).filter(|warning| !warning.is_empty())
 }
 
-fn describe(Restore { changes, kept, lost, safety, .. }: Restore) -> TimelineRestore {
+pub(super) fn describe(Restore { changes, kept, lost, safety, plan, .. }: Restore) -> TimelineRestore {
     let kept = kept.into_iter().filter(|kept| kept.reason != Reason::Internal).take(MOST_CHANGES);
     let kept = kept.map(|kept| KeptPath { path: kept.path, why: kept.reason.explain() });
     let lost =
         lost.into_iter().take(MOST_CHANGES).map(|lost| KeptPath { path: lost.path, why: "gone, and in no snapshot" });
     let kept = lost.chain(kept).collect();
-    TimelineRestore { changes: listed(changes, MOST_CHANGES), kept, safety, ..TimelineRestore::default() }
+    TimelineRestore { changes: listed(changes, MOST_CHANGES), kept, safety, plan, ..TimelineRestore::default() }
 }

@@ -7,6 +7,7 @@ use super::discretion::Shortfall;
 use crate::api::chat::{Chat, Level};
 use crate::api::error::{Error, Result, catch_panic};
 use crate::chats::{Folders, Ledger, Setting, is_linked};
+use crate::hosts::INCOGNITO;
 use crate::path::RelPath;
 use crate::sys::{Completion, Pending, run_apart};
 use crate::turns::Event;
@@ -17,6 +18,8 @@ use crate::workspace::{Entry, Kind, LockedWorkspace, Workspace};
 pub(crate) struct Who {
     pub chat: Chat,
     pub subagent: Option<String>,
+    /// Its files are saved, but none of its words.
+    pub is_incognito: bool,
     /// Held by each job that the present hook has caused, in any store, so that the hook is done when all are.
     completion: Option<Completion>,
 }
@@ -35,14 +38,15 @@ impl Who {
 
 impl Agent {
     pub(crate) fn who(&self, chat: &Chat) -> Who {
-        match chat.parent.clone().or_else(|| self.0.mailboxes.read(&chat.session).parent) {
-            Some(session) => Who {
-                chat: Chat { session, session_id: None, run: None, ..chat.clone() },
-                subagent: Some(chat.session.clone()),
-                completion: None,
-            },
-            None => Who { chat: chat.clone(), subagent: None, completion: None },
-        }
+        let own = self.0.host.stored_key(&chat.session);
+        let parent =
+            chat.parent.as_ref().map(|key| self.0.host.stored_key(key)).or_else(|| self.0.mailboxes.read(&own).parent);
+        let is_incognito = [Some(&own), parent.as_ref()].into_iter().flatten().any(|key| key.starts_with(INCOGNITO));
+        let (chat, subagent) = match parent {
+            Some(session) => (Chat { session, session_id: None, run: None, ..chat.clone() }, Some(own)),
+            None => (Chat { session: own, ..chat.clone() }, None),
+        };
+        Who { chat, subagent, is_incognito, completion: None }
     }
 
     pub(crate) fn setting(&self, who: &Who) -> Setting {

@@ -52,7 +52,7 @@ pub struct Call {
     /// Once it has ended: the part of its result that is data.
     pub result: Value,
     pub has_failed: bool,
-    /// Where the agent's shell stands, if the host can tell.
+    /// The directory that the call starts in, if the host can tell and it may be another than the agent's own.
     pub directory: Option<PathBuf>,
     /// The turn's message, where no earlier hook had it.
     pub prompt: Option<Prompt>,

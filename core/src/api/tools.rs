@@ -3,8 +3,15 @@
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-pub(crate) const CONFIG_KEYS: [&str; 6] =
-    ["autoCheckpoint", "followAgent", "workspace", "maxSnapshotsNum", "maxSnapshotsDuration", "maxStoreSize"];
+pub(crate) const CONFIG_KEYS: [&str; 7] = [
+    "autoCheckpoint",
+    "followAgent",
+    "followRewind",
+    "workspace",
+    "maxSnapshotsNum",
+    "maxSnapshotsDuration",
+    "maxStoreSize",
+];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Tool {
@@ -110,7 +117,7 @@ const CONFIG: &[Parameter] = &[
     optional(
         "value",
         Kind::Scalar,
-        "autoCheckpoint and followAgent: true or false. workspace: a folder. maxSnapshotsNum: a count. maxSnapshotsDuration: such as \
+        "autoCheckpoint, followAgent and followRewind: true or false. workspace: a folder. maxSnapshotsNum: a count. maxSnapshotsDuration: such as \
          30d (s, m, h, d, w). maxStoreSize: such as 5GiB. unset clears any of them.",
     ),
     WORKSPACE,
@@ -151,7 +158,7 @@ impl Tool {
                 ROLLBACK,
                 "Undo file changes, or restore a snapshot. For \"undo that\", use target last_turn: it reverses this \
                  chat's latest turn in every folder, git's changes too, and keeps all other edits; call it again to go back another \
-                 turn. turn:N undoes that turn alone. session_start puts every file back as it was when this chat \
+                 turn. turn:N undoes that turn alone, and turn:N,M several. session_start puts every file back as it was when this chat \
                  began. redo takes the latest undo or rollback back.",
             ),
             Self::List => (

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
-use super::journal::{self, JOINT, JointRestore, Running, UNDID, label, restorer};
+use super::journal::{self, JOINT, JointRestore, Running, UNDID, has_label, label, restorer};
 use super::{Folders, Ledger, Turn, WholeTurn, shown_path};
 use crate::api::error::{Conflict, Error, Result};
 use crate::api::{Change, ChangeKind, OnConflict, RedoOptions, Restore, RollbackOptions, Skipped, UndoOptions};
@@ -116,6 +116,19 @@ impl WholeTurn {
     }
 }
 
+/// The legs that undo all of these turns, which are newest first: one for each folder.
+pub(crate) fn legs_of(turns: &[WholeTurn]) -> Vec<Leg> {
+    let mut legs: Vec<Leg> = Vec::new();
+    for leg in turns.iter().flat_map(|turn| turn.legs(None)) {
+        match (legs.iter_mut().find(|known| known.folder == leg.folder).map(|known| &mut known.task), leg.task.clone())
+        {
+            (Some(Task::UndoTurns(turns)), Task::UndoTurns(earlier)) => turns.extend(earlier),
+            _ => legs.push(leg),
+        }
+    }
+    legs
+}
+
 /// Gives each path to the innermost folder that holds it, and drops the folders that get none.
 pub(crate) fn choose_paths(mut legs: Vec<Leg>, home: &Path, paths: Option<&[PathBuf]>) -> Vec<Leg> {
     let Some(paths) = paths else { return legs };
@@ -156,24 +169,22 @@ impl Leg {
             Task::Rollback { target, include_git } => {
                 restore::rollback(ledger.session, &target, &RollbackOptions { paths, preview, include_git, expect })
             }
-            Task::Redo(key, value) => {
-                restore::redo(ledger.session, &|safety| label(safety, key).as_ref() == Some(&value), &options)
-            }
+            Task::Redo(key, value) => restore::redo(ledger.session, &|safety| has_label(safety, key, &value), &options),
         }
     }
 }
 
 impl Folders {
-    /// Carries out the legs in order. `turn` is the one that they undo. With `is_by_chat`, the caller tells the chat.
+    /// Carries out the legs in order. `turns` are those that they undo. With `is_by_chat`, the caller tells the chat.
     pub fn restore(
         &self,
         legs: Vec<Leg>,
-        turn: Option<&WholeTurn>,
+        turns: &[WholeTurn],
         options: &RedoOptions,
         is_by_chat: bool,
     ) -> Result<Restores> {
-        let turn = turn.map(|turn| (turn.id(), turn.record.number));
-        let undid = turn.as_ref().map(|(id, _)| id.clone());
+        let turns = turns.iter().map(|turn| (turn.id(), turn.record.number)).collect_vec();
+        let undid = (!turns.is_empty()).then(|| turns.iter().map(|(id, _)| id).join(","));
         let plans = match &legs[..] {
             [] => return Err(Error::NothingToUndo),
             [leg] if options.preview || leg.folder == self.home.path() => {
@@ -187,7 +198,7 @@ impl Folders {
             return Ok(plans);
         }
         let is_redo = matches!(legs[0].task, Task::Redo(..));
-        let joint = self.begin(&legs, Running { process: Process::with_id(std::process::id()), turn, is_redo })?;
+        let joint = self.begin(&legs, Running { process: Process::with_id(std::process::id()), turns, is_redo })?;
         let mut done = Vec::new();
         for (leg, (_, planned)) in legs.iter().zip(&plans.each) {
             let is_bound = options.expect.is_some() && !planned.plan.is_empty();
@@ -335,9 +346,7 @@ impl Folders {
         for folder in folders {
             let wanted = value.to_owned();
             let has_one = self.visit(&folder, &visitor, move |ledger| {
-                match restore::latest_standing_restore(ledger.session, &|safety| {
-                    label(safety, key).as_ref() == Some(&wanted)
-                }) {
+                match restore::latest_standing_restore(ledger.session, &|safety| has_label(safety, key, &wanted)) {
                     Err(Error::NothingToRedo) => Ok(false),
                     found => found.map(|_| true),
                 }
@@ -348,11 +357,24 @@ impl Folders {
         Ok(legs)
     }
 
+    /// Takes back the latest undo of the first of `turns` that has one, and so of all that were undone with it.
+    pub fn redo_turns(&self, turns: &[WholeTurn], options: &RedoOptions, is_by_chat: bool) -> Result<Restores> {
+        let folders =
+            turns.iter().rev().flat_map(|turn| &turn.shares).map(|(folder, _)| folder.clone()).unique().collect_vec();
+        let mut legs = Vec::new();
+        for turn in turns {
+            if legs.is_empty() {
+                legs = self.redo_legs(folders.iter().cloned(), UNDID, &turn.id())?;
+            }
+        }
+        if legs.is_empty() { Err(Error::NothingToRedo) } else { self.restore(legs, &[], options, is_by_chat) }
+    }
+
     /// Takes back the latest restore that was made for this chat, or for none.
     pub fn redo(&self, options: &RedoOptions, is_by_chat: bool) -> Result<Restores> {
         let (key, owned) = (self.setting.key.clone(), options.clone());
         if let Some((_, legs)) = self.joint_redo(Some(&key))? {
-            return self.restore(legs, None, options, is_by_chat);
+            return self.restore(legs, &[], options, is_by_chat);
         }
         let is_meant = move |safety: &Entry| restorer(safety).is_none_or(|chat| chat == key);
         let restore = self.at_home(move |ledger| restore::redo(ledger.session, &is_meant, &owned))?;

@@ -16,7 +16,7 @@ const NOTES: &str = "joint/";
 const MAX_NOTES: usize = 1_000;
 /// The note for what the chat with this key has yet to be told.
 const NEWS: &str = "news/";
-/// The keys in a safety snapshot's metadata that name its joint restore, and the turn that it undid.
+/// The keys in a safety snapshot's metadata that name its joint restore, and the turns that it undid.
 pub(super) const JOINT: &str = "joint_restore";
 pub(super) const UNDID: &str = "undid_turn";
 
@@ -35,13 +35,18 @@ pub(super) struct JointRestore {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Running {
     pub process: Process,
-    /// The id and the number of the turn that is being undone, if it is one.
-    pub turn: Option<(String, u64)>,
+    /// The id and the number of each turn that is being undone.
+    pub turns: Vec<(String, u64)>,
     pub is_redo: bool,
 }
 
 pub(super) fn label(safety: &Entry, key: &str) -> Option<String> {
     serde_json::from_str::<Value>(safety.metadata.as_deref()?).ok()?[key].as_str().map(str::to_owned)
+}
+
+/// A label may have several values, with commas between them.
+pub(super) fn has_label(safety: &Entry, key: &str, value: &str) -> bool {
+    label(safety, key).is_some_and(|values| values.split(',').any(|each| each == value))
 }
 
 /// The key of the chat that a restore was made for. One from the command line may have none.

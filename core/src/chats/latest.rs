@@ -29,7 +29,7 @@ impl Turns {
             return Ok(None);
         }
         let Some((chat, legs)) = self.folders(workspace, "")?.joint_redo(None)? else { return Ok(None) };
-        self.folders(workspace, &chat)?.restore(legs, None, options, false).map(Some)
+        self.folders(workspace, &chat)?.restore(legs, &[], options, false).map(Some)
     }
 
     /// The turn that a bare undo has to consider, and the id of the latest snapshot that it could undo.

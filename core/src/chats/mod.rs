@@ -19,7 +19,7 @@ mod turn_list;
 mod whole_turn;
 
 pub(crate) use folders::{Folders, Opener, shown_path};
-pub(crate) use joint::{Leg, Restores, Task, choose_paths, section};
+pub(crate) use joint::{Leg, Restores, Task, choose_paths, legs_of, section};
 pub(crate) use journal::{Running, interrupted_restores, is_joint_restore_of, restorer};
 #[cfg(feature = "cli")]
 pub(crate) use latest::{LatestTurn, trail_of_all_chats};

@@ -264,13 +264,15 @@ impl Ledger<'_, '_> {
             && restore::undo(self.session, entries, &rest).is_ok_and(|rest| rest.changes.is_empty())
         {
             let head = self.session.catalog.summary()?.head;
-            turns.iter().try_for_each(|turn| self.update_record(turn, |record| record.dismissed_by = head))?;
+            turns
+                .iter()
+                .try_for_each(|turn| self.update_record(turn.record.serial, |record| record.dismissed_by = head))?;
         }
         Ok(restore)
     }
 
-    fn update_record(&mut self, turn: &Turn, change: impl FnOnce(&mut TurnRecord)) -> Result<()> {
-        let id = self.state.turn_id(turn.record.serial);
+    pub fn update_record(&mut self, serial: u64, change: impl FnOnce(&mut TurnRecord)) -> Result<()> {
+        let id = self.state.turn_id(serial);
         notes::load_record(self.session.catalog, &mut self.state, id.clone())?;
         if let Some(record) = self.state.records.get_mut(&id) {
             change(record);

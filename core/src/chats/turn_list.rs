@@ -6,7 +6,6 @@ use std::sync::{Arc, Mutex};
 
 use itertools::Itertools;
 
-use super::journal::UNDID;
 use super::standing::all_turns;
 use super::{Basis, Folders, Opener, Restores, Setting, Turn, WholeTurn, notes, turn_id};
 use crate::api::error::{Error, ErrorCode, Result};
@@ -117,7 +116,7 @@ impl Turns {
         let UndoOptions { paths, preview, conflicts, expect } = options;
         let restores = folders.restore(
             turn.legs(paths.as_deref()),
-            Some(&turn),
+            std::slice::from_ref(&turn),
             &RedoOptions { preview, conflicts, expect },
             false,
         )?;
@@ -132,9 +131,7 @@ impl Turns {
 
     pub(crate) fn redo_by_folder(&self, id: &str, options: &RedoOptions) -> Result<(WholeTurn, Restores)> {
         let (folders, turn) = self.find(id)?;
-        let legs = folders.redo_legs(turn.shares.iter().map(|(folder, _)| folder.clone()), UNDID, &turn.id())?;
-        let restores =
-            if legs.is_empty() { Err(Error::NothingToRedo) } else { folders.restore(legs, None, options, false) }?;
+        let restores = folders.redo_turns(std::slice::from_ref(&turn), options, false)?;
         Ok((turn, restores))
     }
 

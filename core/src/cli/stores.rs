@@ -207,10 +207,10 @@ fn status_with_chats(workspace: &Workspace) -> Result<FullStatus> {
         Ok((trail_of_all_chats(session.catalog)?, interrupted_restores(session.catalog)?))
     };
     let (trail, stopped) = workspace.with_existing(read)?.unwrap_or_default();
-    status.warnings.extend(stopped.into_iter().map(|(_, stopped)| match stopped.turn {
-        Some((id, _)) => format!("An undo stopped between two folders. `ws-ckpt undo --turn {id}` finishes it, and `ws-ckpt redo` takes it back."),
-        None if stopped.is_redo => "A redo stopped between two folders. `ws-ckpt redo` finishes it.".to_owned(),
-        None => "A rollback stopped between two folders. `ws-ckpt redo` takes it back.".to_owned(),
+    status.warnings.extend(stopped.into_iter().map(|(_, stopped)| match &stopped.turns[..] {
+[(id, _)] => format!("An undo stopped between two folders. `ws-ckpt undo --turn {id}` finishes it, and `ws-ckpt redo` takes it back."),
+        _ if stopped.is_redo => "A redo stopped between two folders. `ws-ckpt redo` finishes it.".to_owned(),
+        _ => "A restore stopped between two folders. `ws-ckpt redo` takes it back.".to_owned(),
     }));
     let mut followed = Vec::new();
     for folder in trail.folders.iter().map(Path::new) {

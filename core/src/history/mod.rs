@@ -169,6 +169,9 @@ impl History {
     /// On a JSONL host, notes in the key index the chat's current session and the one given, so that their archives
     /// can be found after a reset.
     pub fn record(&self, session_key: &str, session_id: Option<&str>, session_file: Option<&str>) -> Result<()> {
+        if crate::hosts::openclaw::is_incognito(session_key) {
+            return Ok(());
+        }
         let session = session_id.filter(|id| !id.is_empty()).map(|id| (id.to_owned(), session_file.map(str::to_owned)));
         service::ask(self, Request::Record { key: checked(session_key)?, session }).map(drop)
     }

@@ -9,6 +9,9 @@ use serde_json::Value;
 /// The name under which both hosts know the plugin.
 pub const PLUGIN_ID: &str = "ws-ckpt";
 
+/// The start of an incognito chat's stored key.
+pub(crate) const INCOGNITO: &str = "incognito:";
+
 const MESSAGE_CHARS: usize = 80;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -106,6 +109,14 @@ impl Host {
     /// Whether a file tool's relative path starts from the agent's folder, whatever its shell has done.
     pub(crate) fn has_fixed_directory(self) -> bool {
         self == Self::OpenClaw
+    }
+
+    /// The name under which a chat is stored. An incognito chat's key must not reach the disk, so it gets a digest.
+    pub(crate) fn stored_key(self, key: &str) -> String {
+        match self == Self::OpenClaw && openclaw::is_incognito(key) {
+            true => format!("{INCOGNITO}{}", &blake3::hash(key.as_bytes()).to_hex()[..16]),
+            false => key.to_owned(),
+        }
     }
 
     /// Whether `cd`, `export` and `workdir` last from one command to the next.

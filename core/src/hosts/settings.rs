@@ -1,5 +1,5 @@
-//! The settings that belong to a host, `autoCheckpoint`, `followAgent` and `workspace`: where each host keeps them, and
-//! which value wins.
+//! The settings that belong to a host, such as `autoCheckpoint` and `workspace`: where each host keeps them, and which
+//! value wins.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -17,11 +17,13 @@ use crate::config::yaml::Yaml;
 
 pub(crate) const AUTO_CHECKPOINT: &str = "autoCheckpoint";
 pub(crate) const FOLLOW_AGENT: &str = "followAgent";
+pub(crate) const FOLLOW_REWIND: &str = "followRewind";
 pub(crate) const WORKSPACE: &str = "workspace";
 /// In `plugin-state.json`: each agent's workspace, by the agent's id.
 const WORKSPACES: &str = "workspaces";
 const AUTO_CHECKPOINT_VARIABLE: &str = "WS_CKPT_AUTO_CHECKPOINT";
 const FOLLOW_AGENT_VARIABLE: &str = "WS_CKPT_FOLLOW_AGENT";
+const FOLLOW_REWIND_VARIABLE: &str = "WS_CKPT_FOLLOW_REWIND";
 const WORKSPACE_VARIABLE: &str = "WS_CKPT_WORKSPACE";
 const DEFAULT_AGENT: &str = "main";
 /// A file changed more recently than this may change again without its timestamps showing it.
@@ -32,6 +34,7 @@ const SETTLED: Duration = Duration::from_millis(50);
 pub struct Configured {
     pub auto_checkpoint: Option<bool>,
     pub follow_agent: Option<bool>,
+    pub follow_rewind: Option<bool>,
     pub workspace: Option<String>,
 }
 
@@ -48,6 +51,7 @@ pub(crate) enum Source {
 pub(crate) struct Switches {
     pub auto_checkpoint: (bool, Source),
     pub follow_agent: (bool, Source),
+    pub follow_rewind: (bool, Source),
     pub workspace: (PathBuf, Source),
     /// Why the file cannot be read now, while what it said last still holds.
     pub problem: Option<Error>,
@@ -58,6 +62,7 @@ pub(crate) struct Switches {
 pub(crate) enum Switch {
     AutoCheckpoint(Option<bool>),
     FollowAgent(Option<bool>),
+    FollowRewind(Option<bool>),
     Workspace(Option<String>),
 }
 
@@ -66,6 +71,7 @@ pub(crate) enum Switch {
 struct Saved {
     auto_checkpoint: Option<String>,
     follow_agent: Option<String>,
+    follow_rewind: Option<String>,
     workspace: Option<String>,
     agents: Map<String, Value>,
 }
@@ -120,7 +126,8 @@ impl SwitchFile {
         };
         let switch = |key, variable, saved, configured: Option<bool>| {
             let Some((text, source)) = self.choose(variable, saved, configured.map(|on| on.to_string())) else {
-                return Ok((true, Source::Default));
+                // Both hosts promise that a rewind leaves the files alone.
+                return Ok((key != FOLLOW_REWIND, Source::Default));
             };
             let unclear = |cause: Error| cause.within(format!("fix {key} in {source}"));
             Ok::<_, Error>((parse_switch(&text).map_err(unclear)?, source))
@@ -138,6 +145,12 @@ impl SwitchFile {
                 saved.follow_agent,
                 self.configured.follow_agent,
             )?,
+            follow_rewind: switch(
+                FOLLOW_REWIND,
+                FOLLOW_REWIND_VARIABLE,
+                saved.follow_rewind,
+                self.configured.follow_rewind,
+            )?,
             workspace,
             problem,
         })
@@ -147,6 +160,7 @@ impl SwitchFile {
         let (key, value) = match switch {
             Switch::AutoCheckpoint(on) => (AUTO_CHECKPOINT, on.map(Value::from)),
             Switch::FollowAgent(on) => (FOLLOW_AGENT, on.map(Value::from)),
+            Switch::FollowRewind(on) => (FOLLOW_REWIND, on.map(Value::from)),
             Switch::Workspace(folder) => (WORKSPACE, folder.clone().map(Value::from)),
         };
         if self.host == Host::Hermes {
@@ -213,6 +227,7 @@ impl Saved {
         Ok(Self {
             auto_checkpoint: read(AUTO_CHECKPOINT)?,
             follow_agent: read(FOLLOW_AGENT)?,
+            follow_rewind: read(FOLLOW_REWIND)?,
             workspace: read(WORKSPACE)?,
             agents: Map::new(),
         })
@@ -228,6 +243,8 @@ impl Saved {
                 other if is(AUTO_CHECKPOINT) => saved.auto_checkpoint = Some(other.to_string()),
                 Value::String(text) if is(FOLLOW_AGENT) => saved.follow_agent = Some(text),
                 other if is(FOLLOW_AGENT) => saved.follow_agent = Some(other.to_string()),
+                Value::String(text) if is(FOLLOW_REWIND) => saved.follow_rewind = Some(text),
+                other if is(FOLLOW_REWIND) => saved.follow_rewind = Some(other.to_string()),
                 Value::String(text) if is(WORKSPACE) => saved.workspace = Some(text),
                 Value::Object(agents) if is(WORKSPACES) && agents.values().all(Value::is_string) => {
                     saved.agents = agents

@@ -1,17 +1,17 @@
-//! The config tool. Three keys go to the host's side, and three to the workspace's `config.toml`.
+//! The config tool. Four keys go to the host's side, and three to the workspace's `config.toml`.
 
 use super::text::Lines;
 use super::{Answer, Request};
 use crate::api::error::{Context, ErrorCode, Result};
 use crate::api::tools::CONFIG_KEYS;
 use crate::config::{Setting, Settings, parse_size, rule_changes};
-use crate::hosts::settings::{AUTO_CHECKPOINT, FOLLOW_AGENT, Source, Switch, WORKSPACE, parse_switch};
+use crate::hosts::settings::{AUTO_CHECKPOINT, FOLLOW_AGENT, FOLLOW_REWIND, Source, Switch, WORKSPACE, parse_switch};
 use crate::wording::size;
 
 const UNSET: &str = "unset";
-const MAX_NUM: &str = CONFIG_KEYS[3];
-const MAX_DURATION: &str = CONFIG_KEYS[4];
-const MAX_SIZE: &str = CONFIG_KEYS[5];
+const MAX_NUM: &str = CONFIG_KEYS[4];
+const MAX_DURATION: &str = CONFIG_KEYS[5];
+const MAX_SIZE: &str = CONFIG_KEYS[6];
 
 impl Request {
     pub(super) fn config(&self) -> Result<Answer> {
@@ -20,7 +20,7 @@ impl Request {
             (Some("view"), ..) | (None, _, None) => self.view()?,
             (_, Some(key), Some(value)) => {
                 let value = Some(value).filter(|value| !value.eq_ignore_ascii_case(UNSET));
-                if [AUTO_CHECKPOINT, FOLLOW_AGENT, WORKSPACE].contains(&key) {
+                if [AUTO_CHECKPOINT, FOLLOW_AGENT, FOLLOW_REWIND, WORKSPACE].contains(&key) {
                     self.switch(key, value)?
                 } else {
                     self.limit(key, value)?
@@ -38,6 +38,10 @@ impl Request {
         let (mut lines, (on, source)) = (self.lines(), &self.switches.auto_checkpoint);
         lines.say(format!("{AUTO_CHECKPOINT}: {on} (from {source})"));
         lines.say(format!("{FOLLOW_AGENT}: {} (from {})", self.switches.follow_agent.0, self.switches.follow_agent.1));
+        lines.say(format!(
+            "{FOLLOW_REWIND}: {} (from {})",
+            self.switches.follow_rewind.0, self.switches.follow_rewind.1
+        ));
         lines.say(match &self.switches.workspace.1 {
             _ if !self.is_own => format!("{WORKSPACE}: {} (named in this call)", self.folder.display()),
             Source::Default => format!("{WORKSPACE}: {} (the agent's own folder)", self.folder.display()),
@@ -103,6 +107,7 @@ impl Request {
         let switch = match key {
             AUTO_CHECKPOINT => Switch::AutoCheckpoint(value.map(parse_switch).transpose()?),
             FOLLOW_AGENT => Switch::FollowAgent(value.map(parse_switch).transpose()?),
+            FOLLOW_REWIND => Switch::FollowRewind(value.map(parse_switch).transpose()?),
             _ => Switch::Workspace(value.map(|text| self.new_workspace(text)).transpose()?),
         };
         self.agent.switch_file().write(chat, &switch)?;
@@ -110,6 +115,7 @@ impl Request {
         let (shown, source) = match key {
             AUTO_CHECKPOINT => (now.auto_checkpoint.0.to_string(), &now.auto_checkpoint.1),
             FOLLOW_AGENT => (now.follow_agent.0.to_string(), &now.follow_agent.1),
+            FOLLOW_REWIND => (now.follow_rewind.0.to_string(), &now.follow_rewind.1),
             _ => (now.workspace.0.display().to_string(), &now.workspace.1),
         };
         lines.say(match source {

@@ -91,8 +91,8 @@ enum Side {
 fn side(folders: &Folders, name: &str, next: &NextCall) -> Result<Side> {
     match resolve(folders, name, next) {
         Ok(Target::Snapshot(entry) | Target::SessionStart(Some(entry))) => Ok(Side::Snapshot(entry)),
-        Ok(Target::Turn(turn)) => Ok(Side::Turn(turn)),
-        Ok(Target::Redo | Target::SessionStart(None)) => {
+        Ok(Target::Turns(mut turns)) if turns.len() == 1 => Ok(Side::Turn(Box::new(turns.swap_remove(0)))),
+        Ok(Target::Redo | Target::Turns(_) | Target::SessionStart(None)) => {
             Err(ErrorCode::Invalid
                 .error(format!("{name} is no state to compare here; preview it with ws-ckpt-rollback")))
         }

@@ -18,6 +18,7 @@ use serde_json::Value;
 
 use self::arguments::Arguments;
 pub(crate) use self::change_list::summarize_changes;
+pub(crate) use self::targets::name_paths;
 use self::text::Lines;
 use crate::agent::discretion::nameless;
 use crate::agent::{Agent, Who, check_local};

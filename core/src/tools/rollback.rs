@@ -11,9 +11,10 @@ use super::text::quote;
 use super::{Answer, Request};
 use crate::agent::WipeGuard;
 use crate::api::error::{Error, ErrorCode, Result};
-use crate::api::{OnConflict, RedoOptions, Restore, UndoOptions};
-use crate::chats::{Basis, Folders, Ledger, Leg, Restores, Task, WholeTurn, choose_paths};
+use crate::api::{LAST_TURN, OnConflict, RedoOptions, Restore, UndoOptions};
+use crate::chats::{Basis, Folders, Ledger, Leg, Restores, Task, WholeTurn, choose_paths, legs_of};
 use crate::restore;
+use crate::wording::count;
 use crate::workspace::{Entry, series};
 
 const KEEPS_NOTHING: &str =
@@ -88,10 +89,16 @@ impl Order {
         let invalid = |why: &str| Err(ErrorCode::Invalid.error(format!("nothing was changed: {why}")));
         let (mut target, mut notes) = (self.name.clone(), Vec::new());
         let (verb, what, restores) = match resolve(&self.folders, &self.name, &self.next)? {
-            Target::Turn(turn) => {
-                target = format!("turn:{}", turn.record.number);
-                notes = self.notes_on(&turn);
-                (Verb::Undo, title(&turn, "turn "), self.undo_turn(&turn, &target)?)
+            Target::Turns(turns) => {
+                let what = match &turns[..] {
+                    [turn] => title(turn, "turn "),
+                    _ => count(turns.len(), "turn"),
+                };
+                if self.name.trim().eq_ignore_ascii_case(LAST_TURN) {
+                    target = format!("turn:{}", turns[0].record.number);
+                }
+                notes = turns.iter().flat_map(|turn| self.notes_on(turn)).unique().collect();
+                (Verb::Undo, what, self.undo_turns(&turns, &target)?)
             }
             Target::Redo if self.paths.is_some() => {
                 return invalid("redo takes a whole restore back. Leave paths out.");
@@ -150,7 +157,7 @@ impl Order {
     fn restore(&self, legs: Vec<Leg>) -> Result<Restores> {
         self.folders.restore(
             choose_paths(legs, self.folders.home.path(), self.paths.as_deref()),
-            None,
+            &[],
             &self.options,
             true,
         )
@@ -177,13 +184,14 @@ impl Order {
         notes
     }
 
-    fn undo_turn(&self, turn: &WholeTurn, target: &str) -> Result<Restores> {
-        let undo =
-            |options: &RedoOptions| self.folders.restore(turn.legs(self.paths.as_deref()), Some(turn), options, true);
+    fn undo_turns(&self, turns: &[WholeTurn], target: &str) -> Result<Restores> {
+        let legs = choose_paths(legs_of(turns), self.folders.home.path(), self.paths.as_deref());
+        let undo = |options: &RedoOptions| self.folders.restore(legs.clone(), turns, options, true);
         if self.paths.is_some() {
             let chosen = undo(&RedoOptions { preview: true, expect: None, ..self.options.clone() })?.flatten(None);
             if chosen.changes.is_empty() && chosen.kept.is_empty() && chosen.conflicts.is_empty() {
-                let (number, call) = (turn.record.number, self.next.with(json!({"target": target, "preview": true})));
+                let (number, call) =
+                    (turns[0].record.number, self.next.with(json!({"target": target, "preview": true})));
                 let cause = format!(
                     "turn {number} has nothing to undo in those paths. To see its files, call ws-ckpt-rollback with {call}"
                 );
@@ -195,28 +203,16 @@ impl Order {
 
     /// The legs that undo all of this chat's turns outside its workspace, or with `everywhere` all that it did.
     fn undos_elsewhere(&self, everywhere: bool, notes: &mut Vec<String>) -> Result<Vec<Leg>> {
-        let (mut legs, mut gaps): (Vec<Leg>, _) = (Vec::new(), Vec::new());
+        let (mut turns, mut gaps) = (Vec::new(), Vec::new());
         for record in self.folders.at_home(|ledger| ledger.own_records())?.into_iter().rev() {
             gaps.extend_from_slice(&record.trail.unsaved);
-            if !everywhere && record.trail.folders.is_empty() {
-                continue;
-            }
-            let turn = self.folders.whole_turn(Basis::InForce, move |ledger| ledger.turn(record.serial))?;
-            gaps.extend(turn.iter().flat_map(|turn| turn.gaps.clone()));
-            for leg in turn
-                .iter()
-                .flat_map(|turn| turn.legs(None))
-                .filter(|leg| everywhere || leg.folder != self.folders.home.path())
-            {
-                match (
-                    legs.iter_mut().find(|known| known.folder == leg.folder).map(|known| &mut known.task),
-                    leg.task.clone(),
-                ) {
-                    (Some(Task::UndoTurns(turns)), Task::UndoTurns(earlier)) => turns.extend(earlier),
-                    _ => legs.push(leg),
-                }
+            if everywhere || !record.trail.folders.is_empty() {
+                turns.extend(self.folders.whole_turn(Basis::InForce, move |ledger| ledger.turn(record.serial))?);
             }
         }
+        gaps.extend(turns.iter().flat_map(|turn| turn.gaps.clone()));
+        let mut legs = legs_of(&turns);
+        legs.retain(|leg| everywhere || leg.folder != self.folders.home.path());
         notes.extend(unsaved_line(&gaps.into_iter().unique_by(|gap| gap.path.clone()).collect_vec()));
         Ok(legs)
     }

@@ -36,8 +36,13 @@ impl Request {
             });
         }
         let save = Save {
-            id: Some(id.to_owned()),
-            message: self.arguments.text("message").map(str::to_owned),
+            // The model makes an id and a message from what was said in the chat.
+            id: (!self.who.is_incognito).then(|| id.to_owned()),
+            message: if self.who.is_incognito {
+                Some("(incognito)".to_owned())
+            } else {
+                self.arguments.text("message").map(str::to_owned)
+            },
             pin: self.arguments.flag("pin"),
             ..Save::default()
         };

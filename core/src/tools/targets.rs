@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::text::quote;
 use crate::api::error::{Error, ErrorCode, Result, first_of};
 use crate::api::{LAST_TURN, SESSION_START};
-use crate::chats::{Basis, Choice, Folders, Uncertain, WholeTurn};
+use crate::chats::{Basis, Choice, Folders, Uncertain, WholeTurn, turn_id};
 use crate::path::RelPath;
 use crate::turns::{Starter, Work};
 use crate::workspace::Entry;
@@ -19,7 +19,8 @@ const PATHS_SHOWN: usize = 8;
 const UNCERTAIN_SHOWN: usize = 3;
 
 pub(super) enum Target {
-    Turn(Box<WholeTurn>),
+    /// At least one, newest first.
+    Turns(Vec<WholeTurn>),
     Redo,
     /// The chat's baseline. A chat that stands in the home directory has none.
     SessionStart(Option<Box<Entry>>),
@@ -53,9 +54,10 @@ pub(super) fn resolve(folders: &Folders, name: &str, next: &NextCall) -> Result<
         return Ok(Target::Snapshot(Box::new(entry)));
     }
     match (word.as_str(), word.strip_prefix("turn:"), name.to_owned()) {
-        (LAST_TURN, ..) => last_turn(folders, next).map(Target::Turn),
+        (LAST_TURN, ..) => last_turn(folders, next).map(|turn| Target::Turns(vec![*turn])),
         (REDO, ..) => Ok(Target::Redo),
-        (_, Some(number), _) => numbered_turn(folders, number.trim(), next).map(Target::Turn),
+        (_, Some(name), _) if !name.contains(',') => Ok(Target::Turns(vec![*named_turn(folders, name.trim(), next)?])),
+        (_, Some(names), _) => several_turns(folders, names).map(Target::Turns),
         (SESSION_START, ..) if folders.home.is_loose() => Ok(Target::SessionStart(None)),
         (SESSION_START, ..) => folders.at_home(|ledger| {
             let none = "this chat has no session_start here: autoCheckpoint has been off, or its snapshot failed.";
@@ -98,20 +100,47 @@ fn deleted(turn: &WholeTurn) -> Error {
     missing(format!("the snapshot of turn {} was deleted.", turn.record.number))
 }
 
-fn numbered_turn(folders: &Folders, number: &str, next: &NextCall) -> Result<Box<WholeTurn>> {
-    let invalid = || {
-        ErrorCode::Invalid
-            .error(format!("{} is not a turn's number; write it as ws-ckpt-list does, as in turn:3", quote(number)))
-    };
-    let number: u64 = number.parse().map_err(|_| invalid())?;
-    let turn = folders.whole_turn(Basis::InForce, move |ledger| {
-        let mut records = ledger.own_records()?;
-        records.retain(|record| record.number == number);
+/// A turn by its number in this chat, or by its id, which also finds one from before a reset.
+fn find_turn(folders: &Folders, name: &str) -> Result<Option<WholeTurn>> {
+    let name = name.trim().trim_start_matches("turn:").to_owned();
+    if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        let cause = format!("{} is not a turn's number; write it as ws-ckpt-list does, as in turn:3", quote(&name));
+        return Err(ErrorCode::Invalid.error(cause));
+    }
+    folders.whole_turn(Basis::InForce, move |ledger| {
+        let (earlier, mut records) = (ledger.state.chat.earlier, ledger.records()?);
+        records.retain(|record| {
+            (record.serial > earlier && name.parse() == Ok(record.number)) || turn_id(&ledger.state.key, record) == name
+        });
         Ok(ledger.turns(records)?.pop())
-    })?;
+    })
+}
+
+/// Those that are already undone are passed over, so that the same call finishes an undo that stopped.
+fn several_turns(folders: &Folders, names: &str) -> Result<Vec<WholeTurn>> {
+    let mut turns = Vec::new();
+    for name in names.split(',').map(str::trim).filter(|name| !name.is_empty()) {
+        let unknown = || {
+            ErrorCode::NotFound
+                .error(format!("nothing was undone: this chat has no turn {} with saved changes.", quote(name)))
+        };
+        match find_turn(folders, name)?.ok_or_else(unknown)? {
+            turn if turn.is_deleted() => return Err(deleted(&turn)),
+            turn => turns.extend(Some(turn).filter(|turn| turn.standing().next().is_some())),
+        }
+    }
+    turns.sort_by_key(|turn| std::cmp::Reverse(turn.record.serial));
+    turns.dedup_by_key(|turn| turn.record.serial);
+    if turns.is_empty() { Err(ErrorCode::NotFound.error("those turns have nothing left to undo.")) } else { Ok(turns) }
+}
+
+fn named_turn(folders: &Folders, number: &str, next: &NextCall) -> Result<Box<WholeTurn>> {
+    let turn = find_turn(folders, number)?;
     let not_found = |why: String| Err(ErrorCode::NotFound.error(why));
     match turn {
-        None if (1..=folders.at_home(|ledger| Ok(ledger.state.chat.number()))?).contains(&number) => {
+        None if (1..=folders.at_home(|ledger| Ok(ledger.state.chat.number()))?)
+            .contains(&number.parse().unwrap_or(0)) =>
+        {
             not_found(format!("turn {number} has no saved changes to undo. ws-ckpt-list shows each turn that has."))
         }
         None => not_found(format!("this chat has no turn {number}. ws-ckpt-list shows each turn's turn:N.")),
@@ -192,7 +221,7 @@ pub(super) fn uncertain_lines(uncertain: &[Uncertain], next: &NextCall) -> Vec<S
 }
 
 /// Paths in a sentence. When they are many, the workspace's top folders stand for those in it.
-pub(super) fn name_paths(paths: &[RelPath]) -> String {
+pub(crate) fn name_paths(paths: &[RelPath]) -> String {
     let is_long = paths.len() > PATHS_SHOWN;
     let name = |path: &RelPath| match (path.repository(), path.names().collect_vec().as_slice()) {
         (Some(repository), _) => format!("{repository}/"),

@@ -233,6 +233,9 @@ fn record_of(state: &mut State, serial: u64, now: Timestamp) -> &mut TurnRecord 
         began: open.map_or(now, |turn| turn.began),
         ..TurnRecord::default()
     });
+    if record.first_call.is_none() {
+        record.first_call = open.and_then(|turn| turn.hooked_calls.iter().find(|id| !id.is_empty()).cloned());
+    }
     if let Some(message) = open.and_then(|turn| turn.message.as_ref()) {
         (record.starter, record.message_id) = (message.starter, message.id.clone());
         record.message = record.parts.is_empty().then(|| message.text.clone());
@@ -308,7 +311,11 @@ fn report_step(state: &mut State, step: NewStep, run: Option<String>, has_failed
     }
     enter_turn(state, run, None, now);
     if state.running_step(None, &CallId::default(), true).is_none() {
+        let id = step.call.id.clone();
         begin_step(state, NewStep { call: CallId::default(), scope: Scope::Anything, ..step }, now);
+        if let Some(record) = state.records.get_mut(&state.turn_of(None)) {
+            record.first_call.get_or_insert(id);
+        }
     }
 }
 

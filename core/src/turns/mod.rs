@@ -22,8 +22,8 @@ pub(crate) use claims::{Author, Claim, Ground, claims};
 pub(crate) use event::{Event, Message, NewStep};
 pub(crate) use machine::advance;
 pub(crate) use state::{
-    Activity, CallId, ChatState, Doubt, Job, LastingShell, Part, Progress, Scope, Starter, State, Step, TurnId,
-    TurnRecord,
+    Activity, CallId, ChatState, Doubt, Dropped, Job, LastingShell, Part, Progress, Scope, Starter, State, Step,
+    TurnId, TurnRecord,
 };
 pub(crate) use trail::{Gap, Origin, Trail, Unsaved, Warning};
 pub(crate) use verdict::{Verdict, Work, verdict};

@@ -114,8 +114,21 @@ pub(crate) struct TurnRecord {
     pub dismissed_by: Option<u64>,
     /// Version 0.1.0's mark that all of its parts are uncertain.
     pub mixed: bool,
+    /// The id of its first tool call, by which a host's transcript can be tied to it.
+    pub first_call: Option<String>,
+    /// Set while the turn is on a branch that the user has rewound the chat away from.
+    pub dropped: Option<Dropped>,
     pub trail: Trail,
     pub origin: Option<Origin>,
+}
+
+/// What became of a dropped turn's changes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Dropped {
+    LeftInFiles,
+    /// They were undone because of the rewind, and so come back with their branch.
+    Undone,
 }
 
 /// A run of snapshots with none of anyone else's in between.

@@ -47,7 +47,7 @@ fn a_dead_hosts_subagent_holds_up_no_restore() {
     let stage = Stage::new(Host::OpenClaw);
     stage.turn("a", "f", "1");
     stage.before(&Chat { parent: Some("a".into()), owner: Some(u32::MAX / 2), ..stage.chat("sub") });
-    stage.agent().configure(Configured { auto_checkpoint: Some(false), workspace: None, follow_agent: None });
+    stage.agent().configure(Configured { auto_checkpoint: Some(false), workspace: None, ..Configured::default() });
     stage.roll_back("a", "session_start");
     assert_eq!(stage.files(), "");
 }

@@ -3,7 +3,7 @@ use super::*;
 #[test]
 fn openclaws_state_file_wins_over_the_manifest_and_keeps_workspaces_by_agent() {
     let stage = Stage::new(Host::OpenClaw);
-    stage.agent().configure(Configured { auto_checkpoint: Some(false), workspace: None, follow_agent: None });
+    stage.agent().configure(Configured { auto_checkpoint: Some(false), workspace: None, ..Configured::default() });
     stage.turn("a", "f", "1");
     assert!(!stage.scratch.join("home").exists());
 

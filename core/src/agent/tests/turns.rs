@@ -219,7 +219,7 @@ fn a_reset_begins_a_chat_however_the_host_tells_of_it() {
                 stage.agent().configure(Configured {
                     auto_checkpoint: Some(false),
                     workspace: None,
-                    follow_agent: None,
+                    ..Configured::default()
                 });
                 stage.agent().reset_chat(&new).wait().unwrap();
                 stage.agent().configure(Configured::default());

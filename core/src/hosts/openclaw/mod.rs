@@ -97,6 +97,12 @@ pub(super) fn outcome(details: &Value) -> Outcome {
     Outcome { is_backgrounded: details["status"] == "running", pid: pid_in(details), written: None }
 }
 
+/// The host keeps nothing of such a chat on disk. The rule is that of its `isIncognitoSessionKey`, for any kind of chat.
+pub(crate) fn is_incognito(key: &str) -> bool {
+    let key = key.trim().to_ascii_lowercase();
+    key.starts_with("agent:") && key.split(':').nth(3).is_some_and(|name| name.starts_with("incognito-"))
+}
+
 pub(super) fn is_own_prompt(key: &str, message: &str) -> bool {
     // A scheduled job's key is `agent:ID:cron:JOB`.
     key.split(':').nth(2) == Some("cron") || OWN_PROMPTS.iter().any(|prompt| message.starts_with(prompt))
