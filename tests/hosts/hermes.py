@@ -18,12 +18,14 @@ import threading
 import time
 import venv
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from .cache import REPO, cached
+from .hermes_clients import Editor, Repl
 from .model import Model, Step, Turn
 
+HERE = Path(__file__).resolve().parent
 OLDEST = "0.13.0"
 NEWEST = "0.19.0"
 TIMEOUT = 60
@@ -50,10 +52,26 @@ def release(version: str) -> Path:
 
     def install(folder: Path) -> None:
         venv.create(folder, with_pip=True)
-        pip = [folder / "bin/python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
-        subprocess.run([*pip, f"hermes-agent=={version}"], check=True)
+        install_pinned(folder / "bin/python", version, "hermes-agent")
 
     return cached(f"hermes-{version}", install)
+
+
+def acp_library(version: str) -> Path:
+    """A folder with the one package that `hermes acp` needs beyond the release's own."""
+
+    def install(folder: Path) -> None:
+        install_pinned(
+            release(version) / "bin/python", version, "--no-deps", "--target", folder, "agent-client-protocol"
+        )
+
+    return cached(f"acp-for-hermes-{version}", install)
+
+
+def install_pinned(python: Path, version: str, *arguments: str | Path) -> None:
+    """Every version is pinned, so that another project's release cannot break the tests."""
+    pip = [python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+    subprocess.run([*pip, "--constraint", HERE / f"hermes-{version}.constraints.txt", *arguments], check=True)
 
 
 @functools.cache
@@ -105,6 +123,11 @@ class Hermes:
     def configure(self, yaml: str) -> None:
         self.config_file.write_text(self.config_file.read_text() + yaml)
 
+    def patch_in_newer_dispatch(self) -> None:
+        """From now on hooks run as in the releases after 0.19: on a thread, in a copied context, with a time limit."""
+        assert self.version == NEWEST
+        self.env["PYTHONPATH"] = str(shutil.copytree(HERE / "newer_hermes", self.home / "patches"))
+
     @property
     def log(self) -> str:
         return (self.state / "logs/agent.log").read_text()
@@ -123,6 +146,22 @@ class Hermes:
         assert turn.requests, self.last.stdout + self.last.stderr
         [self.session] = re.findall(r"session_id: (\S+)", self.last.stderr)
         return turn
+
+    @contextmanager
+    def repl(self) -> Iterator[Repl]:
+        """Runs `hermes chat` on a terminal, in the workspace."""
+        flags = [] if self.version == OLDEST else ["--cli"]
+        with closing(Repl([self.bin / "hermes", "chat", *flags], self.env, self.workspace, self.model)) as repl:
+            repl.wait_for("Welcome to Hermes")
+            yield repl
+
+    @contextmanager
+    def editor(self, launched_in: Path) -> Iterator[Editor]:
+        """Runs `hermes acp`, as an editor does."""
+        env = self.env | {"PYTHONPATH": str(acp_library(self.version))}
+        with closing(Editor([self.bin / "hermes", "acp"], env, launched_in, self.model)) as editor:
+            editor.request("initialize", protocolVersion=1, clientCapabilities={})
+            yield editor
 
     @contextmanager
     def gateway(self) -> Iterator["Irc"]:
