@@ -4,7 +4,14 @@ import { build } from "esbuild";
 
 rmSync("dist", { recursive: true, force: true });
 
-await build({ entryPoints: ["src/index.ts"], outdir: "dist", bundle: true, format: "esm", platform: "node" });
+await build({
+  entryPoints: ["src/index.ts"],
+  outdir: "dist",
+  bundle: true,
+  format: "esm",
+  platform: "node",
+  external: ["openclaw/*"],
+});
 await build({
   entryPoints: ["page/index.html", "page/main.tsx", "page/style.css"],
   outdir: "dist/page",

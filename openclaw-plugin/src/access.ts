@@ -1,6 +1,6 @@
 // What a chat could do without us, so that our tools give it no more. The host does not tell a plugin which other
 // tools a chat has, so its tool policy is read from the configuration, and the stricter reading wins in doubt.
-import type { PluginApi, ToolContext } from "./host.ts";
+import type { SessionEntry, ToolContext } from "./host.ts";
 import { agentConfig, type HostConfig, modelOf, sandboxConfig, type ToolPolicy } from "./host-config.ts";
 
 const NAMES = {
@@ -12,6 +12,7 @@ const NAMES = {
 type CoreTool = keyof typeof NAMES;
 
 const PROFILES_WITHOUT_FILES = ["minimal", "messaging"];
+const WRITING_MODES = ["guarded", "workspace", "full"];
 const CONVERSATION_TABLES = ["groups", "channels", "topics", "direct", "rooms"];
 
 function lists(patterns: string[] | undefined, tool: CoreTool): boolean {
@@ -27,24 +28,48 @@ function permits({ profile = "full", allow, alsoAllow, deny }: ToolPolicy, tool:
   return !lists(deny, tool) && (!narrowed || lists(allow, tool) || lists(alsoAllow, tool));
 }
 
+/** The host compares these keys in any case. Several may then match, and all of them apply. */
+function rulesNamed(rules: Record<string, ToolPolicy>, names: string[]): ToolPolicy[] {
+  const plain = (text: string) => text.trim().toLowerCase();
+  const matches = names.map((name) => Object.entries(rules).filter(([key]) => plain(key) === plain(name)));
+  return matches.find((found) => found.length > 0)?.map(([, rule]) => rule) ?? [];
+}
+
+/** If the chat's provider is not known, as for a model's alias, the rules for all providers apply. */
+function forModel(rules: Record<string, ToolPolicy> = {}, model: string): ToolPolicy[] {
+  const slash = model.indexOf("/");
+  return slash > 0 ? rulesNamed(rules, [model, model.slice(0, slash)]) : Object.values(rules);
+}
+
 /** A phone number or a display name cannot be checked here, so rules for those apply to everyone. */
-function forSender(rules: Record<string, ToolPolicy> | undefined, context: ToolContext): ToolPolicy[] {
+function forSender(rules: Record<string, ToolPolicy> = {}, context: ToolContext): ToolPolicy[] {
   const id = context.requesterSenderId;
-  const own = rules?.[`channel:${context.messageChannel}:${id}`] ?? rules?.[`id:${id}`] ?? rules?.[`${id}`];
-  if (own) return [own];
-  return Object.entries(rules ?? {}).flatMap(([key, rule]) => (/^(\*$|e164:|username:|name:)/.test(key) ? [rule] : []));
+  const own = id ? rulesNamed(rules, [`channel:${context.messageChannel}:${id}`, `id:${id}`, id]) : [];
+  if (own.length > 0) return own;
+  return Object.entries(rules).flatMap(([key, rule]) => (/^(\*$|e164:|username:|name:)/i.test(key) ? [rule] : []));
+}
+
+/** Whether a key in a channel's table of conversations may mean this chat. An id may hold colons, as Matrix's do. */
+function mayMeanChat(key: string, { sessionKey = "", messageChannel, requesterSenderId }: ToolContext): boolean {
+  const id = key
+    .trim()
+    .toLowerCase()
+    .replace(/^(matrix:)?(room:)?/, "");
+  // Only the host can tell which conversation a name or an alias stands for.
+  const isName = id.startsWith("#") || (messageChannel === "discord" && !/^\d+$/.test(id));
+  const isSender = id === requesterSenderId?.toLowerCase();
+  return id === "*" || isName || isSender || `${sessionKey.toLowerCase()}:`.includes(`:${id}:`);
 }
 
 /** Each channel nests its groups in its own way. Entries for another conversation are passed over. */
 function forConversation(section: unknown, context: ToolContext, table = ""): ToolPolicy[] {
   if (typeof section !== "object" || section === null) return [];
-  const keyParts = context.sessionKey?.toLowerCase().split(":") ?? [];
-  const isGroup = keyParts.includes("group") || keyParts.includes("channel");
+  const isGroup = /:(group|channel):/i.test(context.sessionKey ?? "");
   return Object.entries(section).flatMap(([key, value]) => {
     if (key === "tools") return [value as ToolPolicy];
     if (key === "toolsBySender") return forSender(value, context);
     if (["groups", "guilds", "channels", "rooms", "teams"].includes(key) && !isGroup) return [];
-    const isAnothers = CONVERSATION_TABLES.includes(table) && key !== "*" && !keyParts.includes(key.toLowerCase());
+    const isAnothers = CONVERSATION_TABLES.includes(table) && !mayMeanChat(key, context);
     return isAnothers ? [] : forConversation(value, context, key);
   });
 }
@@ -56,7 +81,7 @@ function policies(config: HostConfig, context: ToolContext): ToolPolicy[] {
   const model = modelOf(config, context);
   const layers = [global, own].flatMap((tools) => [
     { allow: tools.allow, deny: tools.deny },
-    tools.byProvider?.[model] ?? tools.byProvider?.[model.split("/")[0] ?? ""] ?? {},
+    ...forModel(tools.byProvider, model),
     ...forSender(tools.toolsBySender, context),
   ]);
   return [
@@ -78,11 +103,10 @@ function coreTools(config: HostConfig, context: ToolContext): Record<CoreTool, b
 }
 
 /** Whether the chat can both read and change files, as a diff and a rollback do. */
-export function hasFileTools(api: PluginApi, config: HostConfig, context: ToolContext): boolean {
-  const { agentId, sessionKey = "" } = context;
-  if (context.sandboxed && sandboxConfig(config, agentId).workspaceAccess === "ro") return false;
-  const session = sessionKey && api.runtime.agent?.session?.getSessionEntry?.({ agentId, sessionKey });
-  if (session && session.permissionMode === "read-only") return false;
+export function hasFileTools(config: HostConfig, context: ToolContext, entry: SessionEntry | undefined): boolean {
+  if (context.sandboxed && sandboxConfig(config, context.agentId).workspaceAccess === "ro") return false;
+  // A mode that a later release adds may be another that forbids writing.
+  if (entry?.permissionMode && !WRITING_MODES.includes(entry.permissionMode)) return false;
   const { read, write, edit, exec } = coreTools(config, context);
   return exec || (read && (write || edit));
 }

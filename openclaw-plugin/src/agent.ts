@@ -1,14 +1,15 @@
 // The process's one handle on the core's turn logic and tools.
 import type { Agent } from "ws-ckpt";
 import { addon, shared } from "./addon.ts";
+import { warn } from "./errors.ts";
 import type { PluginApi } from "./host.ts";
 
 const settings = shared<{ configured?: PluginApi["pluginConfig"]; applied?: object }>("settings", () => ({}));
 
 /** The latest registration has the latest configuration, whichever copy of the plugin is called afterwards. */
 export function useSettings(api: PluginApi): void {
-  const { autoCheckpoint, followAgent, workspace } = api.pluginConfig ?? {};
-  settings.configured = { autoCheckpoint, followAgent, workspace };
+  const { autoCheckpoint, followAgent, followRewind, workspace } = api.pluginConfig ?? {};
+  settings.configured = { autoCheckpoint, followAgent, followRewind, workspace };
 }
 
 export function agent(api: PluginApi): Agent {
@@ -29,10 +30,6 @@ export async function withAgent<T>(api: PluginApi, work: (core: Agent) => Promis
   } finally {
     for (const { level, text } of core.takeLog()) api.logger[level](text);
   }
-}
-
-export function warn(api: PluginApi, error: unknown): undefined {
-  api.logger.warn(`[ws-ckpt] ${error}`);
 }
 
 /** For work that the host does not wait for. A rejection that nobody handles would end the gateway. */

@@ -1,6 +1,7 @@
 // Offers the whole history of chats through the gateway, and keeps note of which sessions each chat has had.
 import type { History } from "ws-ckpt";
 import { addon, shared } from "./addon.ts";
+import { warnOnce } from "./errors.ts";
 import { registerMethod } from "./gateway-method.ts";
 import type { ChatContext, PluginApi } from "./host.ts";
 import { currentConfig } from "./host-config.ts";
@@ -24,14 +25,11 @@ export function registerHistory(api: PluginApi): void {
     history(api).message({ sessionKey, seq } as never, undefined as never),
   );
 
-  const reported = shared("history warnings", () => new Set<string>());
   async function record({ sessionKey, sessionId, sessionFile }: Session): Promise<undefined> {
     try {
       await history(api).record(sessionKey, { sessionId, sessionFile });
     } catch (error) {
-      const { message } = error as Error;
-      if (!reported.has(message)) api.logger.warn(`ws-ckpt: ${message}`);
-      reported.add(message);
+      warnOnce(api, error);
     }
   }
   function note(event: object, context: ChatContext): Promise<undefined> | undefined {

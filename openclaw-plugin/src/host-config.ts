@@ -19,10 +19,16 @@ export interface ToolsConfig extends ToolPolicy {
   fs?: { workspaceOnly?: boolean };
 }
 
+interface RuntimePolicy {
+  agentRuntime?: { id?: string };
+}
+
 export interface AgentConfig {
   id?: string;
   default?: boolean;
   workspace?: string;
+  cwd?: string;
+  models?: Record<string, RuntimePolicy>;
   model?: string | { primary?: string };
   contextTokens?: number;
   skipBootstrap?: boolean;
@@ -35,7 +41,10 @@ export interface HostConfig {
   tools?: ToolsConfig;
   channels?: Record<string, unknown>;
   models?: {
-    providers?: Record<string, { models?: { id: string; contextWindow?: number; contextTokens?: number }[] }>;
+    providers?: Record<
+      string,
+      RuntimePolicy & { models?: (RuntimePolicy & { id: string; contextWindow?: number; contextTokens?: number })[] }
+    >;
   };
   gateway?: { port?: number; tls?: { enabled?: boolean }; auth?: { token?: unknown; password?: unknown } };
   plugins?: {
@@ -75,17 +84,30 @@ export function agentOf(config: HostConfig, sessionKey: string): string {
   return /^agent:([^:]+):/i.exec(sessionKey)?.[1]?.toLowerCase() ?? defaultAgent(config);
 }
 
+function hostHome(): string {
+  return process.env.OPENCLAW_HOME?.replace(/^~/, homedir()) ?? homedir();
+}
+
+function configuredPath(text: string): string {
+  return resolve(text.trim().replace(/^~(?=$|\/)/, hostHome()));
+}
+
+/** Where the agent's tools work, if that is set apart from its workspace. */
+export function agentDirectory(config: HostConfig, agentId: string | undefined): string | undefined {
+  const configured = agentConfig(config, agentId).cwd?.trim() || config.agents?.defaults?.cwd?.trim();
+  return configured ? configuredPath(configured) : undefined;
+}
+
 export function agentWorkspace(api: PluginApi, agentId: string): string {
   const config = currentConfig(api);
   if (api.runtime.agent) return api.runtime.agent.resolveAgentWorkspaceDir(config, agentId);
   // The oldest releases do not offer their rule, so it is repeated here.
-  const home = process.env.OPENCLAW_HOME?.replace(/^~/, homedir()) ?? homedir();
   const isDefault = agentId === defaultAgent(config);
   const configured = agentConfig(config, agentId).workspace ?? (isDefault && config.agents?.defaults?.workspace);
-  if (configured) return resolve(configured.trim().replace(/^~(?=$|\/)/, home));
+  if (configured) return configuredPath(configured);
   if (!isDefault) return join(api.runtime.state.resolveStateDir(), `workspace-${agentId}`);
   const profile = process.env.OPENCLAW_PROFILE ?? "default";
-  return join(home, ".openclaw", profile === "default" ? "workspace" : `workspace-${profile}`);
+  return join(hostHome(), ".openclaw", profile === "default" ? "workspace" : `workspace-${profile}`);
 }
 
 export function sandboxConfig(config: HostConfig, agentId: string | undefined): NonNullable<AgentConfig["sandbox"]> {

@@ -6,6 +6,8 @@ import type { HostConfig } from "./host-config.ts";
 export interface TextBlock {
   type: string;
   text?: string;
+  /** Of a block of type `toolCall`. */
+  id?: string;
 }
 
 export interface TranscriptMessage {
@@ -14,6 +16,22 @@ export interface TranscriptMessage {
   provenance?: { kind?: string };
   idempotencyKey?: string;
   content?: string | TextBlock[];
+  toolCallId?: string;
+  __openclaw?: { transport?: { messageId?: string } };
+}
+
+export interface TranscriptEvent {
+  type: string;
+  id?: string;
+  parentId?: string | null;
+  /** Of a `leaf` event: where the active branch now ends. */
+  targetId?: string | null;
+  timestamp?: string;
+}
+
+export interface VisibleMessage {
+  entryId: string;
+  message: TranscriptMessage;
 }
 
 /** What the host says about the chat that a hook or a tool belongs to. */
@@ -55,7 +73,7 @@ export interface Tool {
 export interface ToolEvent {
   toolName: string;
   toolCallId?: string;
-  params?: unknown;
+  params?: Record<string, unknown>;
   result?: { details?: { status?: unknown; pid?: unknown } };
 }
 
@@ -95,9 +113,28 @@ export interface Hooks {
   gateway_stop: Hook<object>;
 }
 
-interface SessionEntry {
+export interface SessionEntry {
+  sessionId?: string;
+  previousSessionId?: string;
   sessionStartedAt?: number;
   permissionMode?: string;
+  /** The folder that a permission mode holds the chat to, if that is not the agent's workspace. */
+  sessionRoot?: string;
+  /** The folder that was picked for this chat. */
+  spawnedCwd?: string;
+  /** Set for a subagent. */
+  spawnedBy?: string;
+  agentRuntimeOverride?: string;
+}
+
+interface Service {
+  id: string;
+  start(context: {
+    gatewayEvents?: {
+      onSessionsChanged?(listener: (event: { sessionKey: string; reason?: string }) => void): () => void;
+    };
+  }): void;
+  stop(): void;
 }
 
 export type Scope = "operator.read" | "operator.admin";
@@ -110,18 +147,27 @@ export interface GatewayRequest {
 
 export interface PluginApi {
   config: HostConfig;
-  pluginConfig?: { autoCheckpoint?: boolean; followAgent?: boolean; workspace?: string; messageRewrite?: { errorMessage?: boolean } };
+  pluginConfig?: {
+    autoCheckpoint?: boolean;
+    followAgent?: boolean;
+    followRewind?: boolean;
+    workspace?: string;
+    messageRewrite?: { errorMessage?: boolean };
+  };
   registrationMode?: string;
   logger: Record<"info" | "warn", (text: string) => void>;
   runtime: {
     state: { resolveStateDir(): string };
     config: { current?(): HostConfig; loadConfig?(): HostConfig };
-    events: { onAgentEvent(listener: (event: RunEvent) => void): unknown };
-    system?: { enqueueSystemEvent(text: string, chat: { sessionKey: string; agentId?: string }): unknown };
+    events?: { onAgentEvent?(listener: (event: RunEvent) => void): unknown };
+    system?: { enqueueSystemEvent?(text: string, chat: { sessionKey: string; agentId?: string }): unknown };
     agent?: {
       resolveAgentWorkspaceDir(config: HostConfig, agentId: string): string;
       session?: {
         getSessionEntry?(chat: { agentId?: string; sessionKey: string }): SessionEntry | undefined;
+        getSessionEntryAsync?(chat: { agentId?: string; sessionKey: string }): Promise<SessionEntry | undefined>;
+        /** Only releases from before permission modes have this and no other reader. */
+        loadSessionStore?: unknown;
       };
     };
   };
@@ -133,6 +179,7 @@ export interface PluginApi {
   on<Name extends keyof Hooks>(name: Name, hook: Hooks[Name], options?: { timeoutMs?: number }): void;
   registerTool(factory: (context: ToolContext) => Tool[], options: { names: string[] }): void;
   registerGatewayMethod(name: string, handler: (request: GatewayRequest) => unknown, options: { scope: Scope }): void;
+  registerService?(service: Service): void;
   registerHttpRoute(route: {
     path: string;
     match: "prefix";

@@ -1,8 +1,10 @@
 // Gets the core's notices, such as a failed snapshot or a restore from outside the chat, before the model's eyes.
 import { setTimeout as sleep } from "node:timers/promises";
-import { agent, inBackground, warn } from "./agent.ts";
+import { agent, inBackground } from "./agent.ts";
 import { chatOf } from "./chats.ts";
+import { warn } from "./errors.ts";
 import type { ChatContext, PluginApi, ToolOutput } from "./host.ts";
+import { addToNextPrompt } from "./host-features.ts";
 
 /** How long a message waits for a store that is busy. A notice that comes later goes with a tool's result. */
 const CATCH_UP_MS = 500;
@@ -14,15 +16,8 @@ export function catchUp(api: PluginApi, sessionKey: string): Promise<void> {
 
 /** Puts the notice into the prompt that the host is about to build, which takes no opt-in. */
 export async function noticeInNextPrompt(api: PluginApi, sessionKey: string): Promise<void> {
-  const { system } = api.runtime;
-  if (!system) return;
   await catchUp(api, sessionKey);
-  const text = agent(api).takeNotice(sessionKey);
-  if (!text) return;
-  const injection = await api.session?.workflow
-    ?.enqueueNextTurnInjection?.({ sessionKey, text })
-    .catch((error) => warn(api, error));
-  if (!injection?.enqueued) system.enqueueSystemEvent(text, { sessionKey, agentId: chatOf(api, sessionKey).agent });
+  await addToNextPrompt(api, sessionKey, () => agent(api).takeNotice(sessionKey));
 }
 
 function withNotice<T extends ToolOutput>(api: PluginApi, output: T, { sessionKey }: ChatContext): T | undefined {
@@ -41,6 +36,7 @@ export function passOnNotices(api: PluginApi): void {
       const result = withNotice(api, event.result, context);
       return result && { result };
     },
+    // Codex discards what the middleware makes of its own tools' results, so a notice put there would be lost.
     { runtimes: ["openclaw"] },
   );
   // Without the middleware, the model reads the stored result in its next turn.

@@ -1,12 +1,11 @@
 // Serves the timeline page, and the gateway methods behind it.
 import { readFile } from "node:fs/promises";
-import type { Chat } from "ws-ckpt";
 import { shared } from "./addon.ts";
 import { withAgent } from "./agent.ts";
-import { guarded, lastWorkspace, ownChat } from "./chats.ts";
+import { guarded, lastWorkspace, namedChat } from "./chats.ts";
 import { registerMethod } from "./gateway-method.ts";
 import type { PluginApi } from "./host.ts";
-import { agentIds, agentOf, currentConfig, type HostConfig } from "./host-config.ts";
+import { currentConfig, type HostConfig } from "./host-config.ts";
 
 const ROOT = "/plugins/ws-ckpt";
 const FILES = new Map([
@@ -33,23 +32,10 @@ function gatewaySecrets({ gateway }: HostConfig): string[] {
   return secrets.filter((secret) => typeof secret === "string");
 }
 
-/** Callers name a chat, never a folder, so they reach no workspace but an agent's own. */
-function namedChat(api: PluginApi, sessionKey: unknown): Chat {
-  if (typeof sessionKey !== "string" || !sessionKey) {
-    throw Object.assign(new Error("sessionKey is required, such as agent:main:main"), { code: "invalid" });
-  }
-  const config = currentConfig(api);
-  const agentId = agentOf(config, sessionKey);
-  if (!agentIds(config).includes(agentId)) {
-    throw Object.assign(new Error(`this gateway has no agent ${JSON.stringify(agentId)}`), { code: "not_found" });
-  }
-  return ownChat(api, sessionKey);
-}
-
 export function registerTimeline(api: PluginApi): void {
   registerMethod(api, "ws-ckpt.timeline", "operator.read", async ({ sessionKey, ...options }) => {
     const chat = namedChat(api, sessionKey);
-    const elsewhere = (lastWorkspace(chat.session) ?? chat.workspace) !== chat.workspace;
+    const elsewhere = (lastWorkspace(api, chat.session) ?? chat.workspace) !== chat.workspace;
     return { ...(await withAgent(api, (core) => core.timeline(chat, options))), elsewhere };
   });
   registerMethod(api, "ws-ckpt.diff", "operator.read", ({ sessionKey, ...options }, scopes) => {

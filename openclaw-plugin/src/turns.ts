@@ -1,18 +1,22 @@
 // Tells the core when chats and turns begin and end, and holds each tool call until the workspace is saved.
 // Which hooks fire depends on the release, the channel and an opt-in, so several say the same; the core takes repeats.
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Call } from "ws-ckpt";
 import { addon, shared } from "./addon.ts";
-import { agent, inBackground, warn, withAgent } from "./agent.ts";
-import { chatOf, chatRunning, known, noteSession, ownChat } from "./chats.ts";
+import { agent, inBackground, withAgent } from "./agent.ts";
+import { chatOf, chatRunning, directoryOf, forgetSessionId, known, ownChat, refreshSession } from "./chats.ts";
+import { warn, warnOnce } from "./errors.ts";
 import { type ChatContext, type PluginApi, type RunEvent, type ToolEvent, textOf } from "./host.ts";
 import { currentConfig } from "./host-config.ts";
+import { onRunEvent } from "./host-features.ts";
+import { followRewinds } from "./host-rewinds.ts";
 import { catchUp, noticeInNextPrompt, passOnNotices } from "./notices.ts";
+import { callOf, HOOK_LIMIT_MS, isHookedUnderAnotherId, longestWait } from "./runtimes.ts";
 
-/** The most that the host allows. Its default of 15 s is too short for a large first snapshot. */
-const HOOK_LIMIT_MS = 600_000;
 /** Long enough to hear that a workspace is refused, and tell the model in this turn. */
 const REFUSAL_WAIT_MS = 25;
+
+const STILL_REWINDING =
+  "ws-ckpt is still bringing the files in line with a rewind, so this call was not run. Retry the same call.";
 
 /** How long a message may wait behind a running turn. */
 const LONGEST_QUEUED_MS = 600_000;
@@ -42,14 +46,14 @@ function end(api: PluginApi, sessionKey: string, runId: string | undefined): Pro
   return inBackground(api, (core) => core.endTurn(chatOf(api, sessionKey, { runId: run.id })));
 }
 
-function onRunEvent(api: PluginApi, event: RunEvent): void {
+function followRun(api: PluginApi, event: RunEvent): void {
   const { runId, stream, data } = event;
   if (stream !== "lifecycle" && stream !== "tool") return;
   const sessionKey = event.sessionKey ?? chatRunning(runId);
   if (!sessionKey) return;
   const chat = known(sessionKey);
   if (stream === "tool") {
-    if (data.phase !== "result") return;
+    if (data.phase !== "result" || isHookedUnderAnotherId(data.name ?? "")) return;
     const call = { tool: data.name ?? "", id: data.toolCallId, hasFailed: data.isError === true };
     void inBackground(api, (core) => core.toolReported(chatOf(api, sessionKey, { runId }), call));
   } else if (data.phase === "start" && chat.run?.id !== runId) {
@@ -77,11 +81,12 @@ function followMessages(api: PluginApi): void {
     const chat = known(sessionKey);
     chat.prompt = { text: content, id: (messageId ?? metadata?.messageId)?.toString() };
     // A command such as /new is no turn. Before a chat's first run, its workspace may not be set up yet.
-    if (chat.place && !chat.run && !isCommand) void begin(api, sessionKey);
+    if (chat.surroundings && !chat.run && !isCommand) void begin(api, sessionKey);
   });
 
   api.on("before_dispatch", async ({ content }, { sessionKey }) => {
     if (!sessionKey) return;
+    await followRewinds(api, sessionKey);
     await mendWiped(api, sessionKey);
     if (!content?.startsWith("/")) await noticeInNextPrompt(api, sessionKey).catch((error) => warn(api, error));
   });
@@ -115,7 +120,8 @@ function followChats(api: PluginApi): void {
   });
   api.on("session_start", (_, { sessionKey, sessionId, agentId }) => {
     if (!sessionKey) return;
-    noteSession(api, sessionKey, sessionId);
+    forgetSessionId(sessionKey);
+    refreshSession(api, sessionKey, sessionId).catch((error) => warnOnce(api, error));
     return inBackground(api, (core) => core.resetChat(chatOf(api, sessionKey, { agentId })));
   });
   api.on("subagent_spawned", ({ childSessionKey }, { requesterSessionKey }) => {
@@ -124,9 +130,15 @@ function followChats(api: PluginApi): void {
   });
 }
 
-function callOf({ toolName, toolCallId, params, result }: ToolEvent): Call {
-  const { status, pid } = result?.details ?? {};
-  return { tool: toolName, id: toolCallId, arguments: params, result: { status, pid } };
+/** Whether `work` was done within the time. */
+function isDoneWithin(work: Promise<void>, milliseconds: number): Promise<boolean> {
+  return new Promise((resolve) => {
+    const timer = setTimeout(resolve, milliseconds, false);
+    void work.then(() => {
+      clearTimeout(timer);
+      resolve(true);
+    });
+  });
 }
 
 /** Resolves once the tool may run, or with the reason why it must be tried again. */
@@ -137,10 +149,12 @@ async function protect(api: PluginApi, event: ToolEvent, context: ChatContext): 
   const prompt = chat.run?.id === runId ? undefined : chat.prompt;
   if (runId && chat.run?.id !== runId) chat.run = { id: runId, prompt };
   if (chat.run) chat.run.hasCalledTool = true;
-  // Answer before the host's limit, which the user may have lowered: its own message does not say to retry.
-  const limits = currentConfig(api).plugins?.entries?.["ws-ckpt"]?.hooks;
-  const wait = Math.floor(0.9 * (limits?.timeouts?.before_tool_call ?? limits?.timeoutMs ?? HOOK_LIMIT_MS));
-  return withAgent(api, (core) => core.beforeTool(chatOf(api, sessionKey, context), callOf(event), wait, prompt));
+  const limit = longestWait(currentConfig(api), chat.surroundings?.mayBeCodex === true);
+  const deadline = Date.now() + limit;
+  // The host announces a rewind only some time after it is made.
+  if (context.sessionKey && !(await isDoneWithin(followRewinds(api, sessionKey), limit))) return STILL_REWINDING;
+  const [call, wait] = [callOf(event, directoryOf(api, sessionKey)), Math.max(deadline - Date.now(), 0)];
+  return withAgent(api, (core) => core.beforeTool(chatOf(api, sessionKey, context), call, wait, prompt));
 }
 
 function followTools(api: PluginApi): void {
@@ -155,7 +169,7 @@ function followTools(api: PluginApi): void {
   );
   api.on("after_tool_call", (event, context) => {
     const chat = chatOf(api, context.sessionKey ?? "unknown", context);
-    return inBackground(api, (core) => core.afterTool(chat, callOf(event)));
+    return inBackground(api, (core) => core.afterTool(chat, callOf(event, directoryOf(api, chat.session))));
   });
 }
 
@@ -178,7 +192,7 @@ function followConversation(api: PluginApi): void {
 }
 
 export function registerTurns(api: PluginApi): void {
-  api.runtime.events.onAgentEvent((event) => onRunEvent(api, event));
+  onRunEvent(api, (event) => followRun(api, event));
   followMessages(api);
   followChats(api);
   followTools(api);
