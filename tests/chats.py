@@ -189,7 +189,7 @@ class Sqlite(State):
         self.run("DELETE FROM session_nodes WHERE session_key = ?", key)
         del self.sessions[key], self.tips[key]
 
-    def freeze(self, in_file, key=KEY):
+    def freeze(self, in_file, key=KEY, keeps_rows=False):
         """Moves the current session to cold storage, and gives the archive's path."""
         session, path = self.sessions[key], self.folder / "cold" / f"{'a' * 64}.jsonl.zst"
         events = [{"kind": "event", "row": {"event_json": each}} for each in self.lines(session)]
@@ -200,5 +200,6 @@ class Sqlite(State):
             path.write_bytes(blob)
         row = (session, path.name, None if in_file else blob)
         self.run("INSERT INTO session_transcript_cold_archives VALUES (?, ?, ?)", *row)
-        self.run("DELETE FROM transcript_events WHERE session_id = ?", session)
+        emptying = "UPDATE transcript_events SET event_json = NULL, event_zstd = NULL"
+        self.run(f"{emptying if keeps_rows else 'DELETE FROM transcript_events'} WHERE session_id = ?", session)
         return path

@@ -256,6 +256,17 @@ def test_cold_storage_changes_nothing(database, in_file):
     assert page(database) == warm
 
 
+def test_cold_rows_without_a_payload_are_read_from_their_archive(database):
+    database.say("one", "two" * 1000)
+    warm = page(database)
+    database.freeze(in_file=False, keeps_rows=True)
+    assert page(database) == warm
+    database.say("three")
+    assert texts(page(database)) == ["one", "two" * 1000, "three"]
+    database.run("DELETE FROM session_transcript_cold_archives")
+    assert "neither event_json nor event_zstd" in str(refusal(database))
+
+
 def test_a_missing_cold_archive_is_an_error(database):
     database.say("one")
     path = database.freeze(in_file=True)

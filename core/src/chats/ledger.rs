@@ -81,6 +81,9 @@ impl<'s, 'a> Ledger<'s, 'a> {
         if let Err(error) = &outcome {
             ledger.recover_from(error);
         }
+        if let Some((host, _)) = &ledger.setting.host {
+            ledger.state.chat.host = Some(host.name().to_owned());
+        }
         // A tool that only looks at a workspace leaves no chat in it.
         let has_chat = ledger.was_known || ledger.state.chat.baseline.is_some() || ledger.state.chat.serial > 0;
         notes::store(ledger.session.catalog, &ledger.state, has_chat).map(|()| outcome)

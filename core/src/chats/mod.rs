@@ -14,6 +14,8 @@ mod latest;
 mod ledger;
 mod mailbox;
 mod notes;
+#[cfg(feature = "cli")]
+mod saves;
 mod standing;
 mod turn_list;
 mod whole_turn;

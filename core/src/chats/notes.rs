@@ -43,6 +43,11 @@ pub(super) fn knows_chat(catalog: &Catalog, key: &str) -> Result<bool> {
     catalog.has_note(&chat_note(key))
 }
 
+#[cfg(feature = "cli")]
+pub(super) fn host_of(catalog: &Catalog, key: &str) -> Result<Option<String>> {
+    Ok(catalog.note::<ChatState>(&chat_note(key))?.and_then(|chat| chat.host))
+}
+
 pub(super) fn load(catalog: &mut Catalog, key: &str, now: Timestamp) -> Result<State> {
     let chat = match catalog.note(&chat_note(key))? {
         Some(chat) => chat,

@@ -135,7 +135,7 @@ impl Turns {
         Ok((turn, restores))
     }
 
-    fn stores(&self, only: Option<&Path>) -> Result<Vec<PathBuf>> {
+    pub(super) fn stores(&self, only: Option<&Path>) -> Result<Vec<PathBuf>> {
         match only {
             Some(folder) => Ok(vec![(self.open)(folder)?.path().to_owned()]),
             None => Ok(Workspace::known(&self.options.home)?.folders),

@@ -145,6 +145,10 @@ pub(super) enum Command {
     ])]
     Plugin(super::plugin::PluginArgs),
 
+    /// Check that each host on this machine has undo, and say how to mend what is wrong
+    #[command(after_help = examples!["ws-ckpt doctor", "ws-ckpt doctor -r hermes --format json"])]
+    Doctor(super::doctor::DoctorArgs),
+
     /// Print a completion script for a shell
     #[command(after_help = examples!["source <(ws-ckpt completions bash)"])]
     Completions { shell: clap_complete::Shell },

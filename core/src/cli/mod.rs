@@ -4,6 +4,7 @@ mod advice;
 mod args;
 mod changes;
 mod config;
+mod doctor;
 mod history;
 mod output;
 mod plugin;
@@ -81,6 +82,7 @@ fn dispatch(command: Command, session: &Session, out: &mut Output) -> Result<()>
         Command::Forget(args) => stores::forget(args, session, out),
         Command::History(args) => history::history(args, out),
         Command::Plugin(args) => plugin::plugin(args, session, out),
+        Command::Doctor(args) => doctor::doctor(args, out),
         Command::Completions { shell } => completions(shell, out),
     }
 }

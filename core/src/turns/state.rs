@@ -32,6 +32,8 @@ pub(crate) struct TurnId {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct ChatState {
+    /// The name of the host that runs it.
+    pub host: Option<String>,
     /// When the host gives another, a new chat has begun.
     pub session_id: Option<String>,
     /// The host is compacting the chat, so its next new session is still this chat.

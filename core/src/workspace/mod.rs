@@ -155,7 +155,10 @@ impl Workspace {
         let save = Save { if_changed: if_changed && id.is_none(), id, message, metadata, pin, kind, ..Save::default() };
         save.check()?;
         self.with_session(|session| {
-            checkpoint::save(session, save)?.map(|entry| session.catalog.describe(entry)).transpose()
+            let saved = checkpoint::save(session, save)?;
+            // Whatever made the last automatic snapshot fail is over.
+            session.catalog.set_warning(None)?;
+            saved.map(|entry| session.catalog.describe(entry)).transpose()
         })
     }
 

@@ -44,3 +44,26 @@ fn guests_cannot_push_the_owners_snapshots_out() {
     stage.tool(&chat, "delete", json!({"snapshot": "two"}));
     assert!(!save("three").is_error && save("four").is_error);
 }
+
+#[test]
+fn an_incognito_chat_leaves_no_word_in_any_store() {
+    let (stage, key) = (Stage::new(Host::OpenClaw), "agent:main:dashboard:incognito-hush");
+    stage.write("../elsewhere/Makefile", "");
+    let chat = stage.begin(key, "hush hush");
+    let step = Call { arguments: json!({"command": "touch a ../elsewhere/b # hush"}), ..call("exec") };
+    stage.open(&chat, &step);
+    ["a", "../elsewhere/b"].iter().for_each(|path| stage.write(path, ""));
+    stage.agent().after_tool(&chat, &step).wait().unwrap();
+    stage.tool(&chat, "checkpoint", json!({"id": "hush-id", "message": "hush"}));
+    stage.end(&chat);
+    stage.roll_back(key, "last_turn");
+    assert_eq!((stage.files(), stage.scratch.join("elsewhere/b").exists()), (String::new(), false));
+
+    let mut kept = stage.tool(&stage.chat("other"), "list", json!({})) + &stage.log();
+    for folder in [stage.root.clone(), stage.scratch.join("elsewhere")] {
+        let workspace = Workspace::open_with(folder, options(&stage.scratch)).unwrap();
+        let notes = workspace.with_session(|session| session.catalog.notes::<Value>("", "", usize::MAX)).unwrap();
+        kept += &format!("{:?} {notes:?}", workspace.list().unwrap());
+    }
+    assert!(kept.contains("(incognito)") && !kept.contains("hush"), "{kept}");
+}

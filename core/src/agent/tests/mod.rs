@@ -4,6 +4,7 @@ mod following;
 mod guests;
 mod mishaps;
 mod model;
+mod rewinds;
 mod settings;
 mod steps;
 mod tools;

@@ -13,8 +13,8 @@ use crate::config::yaml::Yaml;
 use crate::hosts::settings::WORKSPACE;
 use crate::{ErrorCode, Result};
 
-const ENABLED: &[&str] = &["plugins", "enabled"];
-const DISABLED: &[&str] = &["plugins", "disabled"];
+pub(in crate::cli) const ENABLED: &[&str] = &["plugins", "enabled"];
+pub(in crate::cli) const DISABLED: &[&str] = &["plugins", "disabled"];
 const OWN_WORKSPACE: &[&str] = &["plugins", PLUGIN_ID, WORKSPACE];
 const FOLDER_FILES: [(&str, &str); 2] = [
     ("__init__.py", include_str!("hermes_folder/__init__.py")),
@@ -59,7 +59,7 @@ pub(super) fn uninstall(outcome: &mut Outcome) -> Result<()> {
 }
 
 /// The home of the active profile, as Hermes finds it.
-fn home() -> Result<PathBuf> {
+pub(in crate::cli) fn home() -> Result<PathBuf> {
     let root = folder_variable("HERMES_HOME").map_or_else(|| user_dir().map(|dir| dir.join(".hermes")), Ok)?;
     Ok(match read_text(&root.join("active_profile"))?.trim() {
         "" | "default" => root,
@@ -100,7 +100,7 @@ fn provide(home: &Path, wanted: &Wanted) -> Result<String> {
     Ok(format!("The plugin is in {}.", folder.display()))
 }
 
-fn hermes_python(home: &Path) -> Option<PathBuf> {
+pub(in crate::cli) fn hermes_python(home: &Path) -> Option<PathBuf> {
     let command = on_path("hermes").and_then(|command| command.canonicalize().ok());
     let script = command.as_ref().and_then(|command| fs::read_to_string(command).ok()).unwrap_or_default();
     let shebang = script.lines().next().and_then(|line| line.strip_prefix("#!")).filter(|line| line.contains("python"));

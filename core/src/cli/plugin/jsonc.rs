@@ -3,7 +3,7 @@
 use jsonc_parser::cst::{CstArray, CstInputValue, CstObject, CstRootNode};
 use serde_json::{Map, Value};
 
-pub(super) fn parse(text: &str) -> Result<Value, String> {
+pub(in crate::cli) fn parse(text: &str) -> Result<Value, String> {
     Ok(root(text)?.to_serde_value().unwrap_or_else(|| Map::new().into()))
 }
 

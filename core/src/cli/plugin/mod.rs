@@ -1,8 +1,8 @@
 //! `ws-ckpt plugin`: sets a host's plugin up, or removes it. Either can be run twice, and snapshots always stay.
 
-mod hermes;
-mod jsonc;
-mod openclaw;
+pub(super) mod hermes;
+pub(super) mod jsonc;
+pub(super) mod openclaw;
 mod packages;
 
 use std::ffi::OsStr;
@@ -12,9 +12,12 @@ use std::process::{Command, Stdio};
 
 use serde::Serialize;
 
-use super::output::{Inert, Output};
+pub(super) use self::packages::VERSION;
+use super::output::{Inert, Output, shown};
 use super::session::Session;
+use crate::agent::{Chat, Host};
 use crate::api::error::Context;
+use crate::hosts::settings::{Switch, SwitchFile};
 use crate::{ErrorCode, Result, Workspace};
 
 #[derive(clap::Args)]
@@ -33,10 +36,12 @@ pub(super) struct PluginArgs {
 enum Action {
     Install,
     Uninstall,
+    /// Switch autoCheckpoint and followAgent back on, where a chat or you switched them off
+    Resume,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Runtime {
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(super) enum Runtime {
     Openclaw,
     Hermes,
 }
@@ -57,6 +62,9 @@ struct Outcome {
 }
 
 pub(super) fn plugin(args: PluginArgs, session: &Session, out: &mut Output) -> Result<()> {
+    if args.action == Action::Resume {
+        return resume(args.runtime, out);
+    }
     let mut outcome = Outcome { installed: args.action == Action::Install, ..Outcome::default() };
     if outcome.installed {
         let wanted = Wanted { workspace: session.named.as_deref().map(new_workspace).transpose()?, from: args.from };
@@ -79,6 +87,19 @@ pub(super) fn plugin(args: PluginArgs, session: &Session, out: &mut Output) -> R
     })
 }
 
+/// A running host reads these settings at its next hook.
+fn resume(runtime: Runtime, out: &mut Output) -> Result<()> {
+    let file = match runtime {
+        Runtime::Openclaw => SwitchFile::new(Host::OpenClaw, &crate::config::openclaw_state_dir()?, None),
+        Runtime::Hermes => SwitchFile::new(Host::Hermes, &hermes::home()?, None),
+    };
+    for switch in [Switch::AutoCheckpoint(Some(true)), Switch::FollowAgent(Some(true))] {
+        file.write(&Chat::default(), &switch)?;
+    }
+    let config = shown(file.path());
+    out.report(&serde_json::json!({ "config": config }), |text| writeln!(text, "autoCheckpoint and followAgent are on in {config}."))
+}
+
 fn new_workspace(named: &Path) -> Result<String> {
     let folder = match Workspace::open(expand_home(named)) {
         Err(error) if error.code() == ErrorCode::NotFound => {
@@ -91,20 +112,20 @@ fn new_workspace(named: &Path) -> Result<String> {
     folder.path().to_str().map(str::to_owned).ok_or_else(unfit)
 }
 
-fn expand_home(path: &Path) -> PathBuf {
+pub(super) fn expand_home(path: &Path) -> PathBuf {
     crate::config::expand_home(path, std::env::home_dir().as_deref())
 }
 
-fn user_dir() -> Result<PathBuf> {
+pub(super) fn user_dir() -> Result<PathBuf> {
     std::env::home_dir().ok_or_else(|| ErrorCode::Invalid.error("there is no home directory; set HOME"))
 }
 
-fn on_path(program: &str) -> Option<PathBuf> {
+pub(super) fn on_path(program: &str) -> Option<PathBuf> {
     std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(program)).find(|path| path.is_file())
 }
 
 /// The output of a program that must succeed.
-fn run(program: &Path, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<String> {
+pub(super) fn run(program: &Path, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<String> {
     let done = Command::new(program).args(args).stdin(Stdio::null()).output();
     let done = done.context(|| format!("run {}", program.display()))?;
     let [stdout, stderr] = [&done.stdout, &done.stderr].map(|bytes| String::from_utf8_lossy(bytes));

@@ -17,10 +17,10 @@ use crate::hosts::settings::WORKSPACE;
 use crate::{ErrorCode, Result};
 
 const PACKAGE: &str = "ws-ckpt-openclaw";
-const MANIFEST: &str = "openclaw.plugin.json";
+pub(in crate::cli) const MANIFEST: &str = "openclaw.plugin.json";
 /// Earlier releases refuse to start with `hooks.allowConversationAccess` in their config.
 const FIRST_WITH_HOOK_POLICY: (u32, u32) = (2026, 5);
-const INCLUDE: &str = "$include";
+pub(in crate::cli) const INCLUDE: &str = "$include";
 
 struct Host {
     folder: PathBuf,
@@ -33,7 +33,7 @@ pub(super) fn install(wanted: &Wanted, outcome: &mut Outcome) -> Result<()> {
     let (command, host) = (command()?, Host::find()?);
     let tarball = packages::find(wanted.from.as_deref(), &format!("{PACKAGE}-{VERSION}"), ".tgz")?.pop();
     let from_npm = || packages::own_node_modules().map(|all| all.join(PACKAGE)).filter(|f| f.join(MANIFEST).is_file());
-    let has_hook_policy = release(&run(&command, ["--version"])?).is_none_or(|found| found >= FIRST_WITH_HOOK_POLICY);
+    let has_hook_policy = has_hook_policy(&command)?;
     let installed = match tarball.or_else(from_npm) {
         Some(package) => host.install(&command, &package),
         None if host.folder.join(MANIFEST).is_file() => Ok(()),
@@ -81,6 +81,14 @@ fn command() -> Result<PathBuf> {
     on_path("openclaw").ok_or_else(|| ErrorCode::NotFound.error("no `openclaw` is on PATH; install OpenClaw first"))
 }
 
+pub(in crate::cli) fn config_file(state: &Path) -> PathBuf {
+    folder_variable("OPENCLAW_CONFIG_PATH").unwrap_or_else(|| state.join("openclaw.json"))
+}
+
+pub(in crate::cli) fn has_hook_policy(command: &Path) -> Result<bool> {
+    Ok(release(&run(command, ["--version"])?).is_none_or(|found| found >= FIRST_WITH_HOOK_POLICY))
+}
+
 /// The year and month in what `openclaw --version` prints.
 fn release(printed: &str) -> Option<(u32, u32)> {
     printed.split_whitespace().find_map(|word| {
@@ -92,7 +100,7 @@ fn release(printed: &str) -> Option<(u32, u32)> {
 impl Host {
     fn find() -> Result<Self> {
         let state = openclaw_state_dir()?;
-        let config = folder_variable("OPENCLAW_CONFIG_PATH").unwrap_or_else(|| state.join("openclaw.json"));
+        let config = config_file(&state);
         let text = read_text(&config)?;
         jsonc::parse(&text).map_err(|cause| invalid_file(&config, cause))?;
         Ok(Self { folder: state.join("extensions").join(PLUGIN_ID), config, text })

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::run;
 use crate::{ErrorCode, Result};
 
-pub(super) const VERSION: &str = env!("CARGO_PKG_VERSION");
+pub(in crate::cli) const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 const PIP_ORIGIN: &str = "\
 import importlib.metadata as m, json, urllib.parse as u

@@ -90,6 +90,20 @@ impl Yaml {
         }
     }
 
+    #[cfg(feature = "cli")]
+    pub fn is_listed(&self, path: &[&str], word: &str) -> Outcome<bool> {
+        Ok(self.items(path)?.iter().any(|item| item.scalar() == Some(word)))
+    }
+
+    /// The keys of a map, and none for anything else.
+    #[cfg(feature = "cli")]
+    pub fn keys(&self, path: &[&str]) -> Outcome<Vec<&str>> {
+        Ok(match self.find(path)?.map(|node| &node.shape) {
+            Some(Shape::Map(entries)) => entries.iter().filter_map(|(key, _)| key.scalar()).collect(),
+            _ => Vec::new(),
+        })
+    }
+
     /// `value` is YAML text on one line, and `None` removes the key.
     pub fn set(&mut self, path: &[&str], value: Option<&str>) -> Outcome<()> {
         self.scalar(path)?;

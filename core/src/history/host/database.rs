@@ -129,7 +129,7 @@ impl Database {
     }
 
     fn unknown_schema(&self, which: &str) -> Error {
-        let advice = "ws-ckpt knows schemas 19 to 23, so update it, or run `openclaw doctor --fix` on an older state";
+        let advice = "ws-ckpt knows schemas 19 to 27, so update it, or run `openclaw doctor --fix` on an older state";
         ErrorCode::Refused.error(format!("{} has schema {which}; {advice}", self.path.display()))
     }
 
@@ -188,10 +188,8 @@ impl Database {
         for key in self.spellings("session_transcript_archives", keys)? {
             listing.archives.extend(self.archives(false, "session_key", &key)?);
         }
-        if self.columns.contains("session_transcript_cold_archives.session_id") {
-            for window in &listing.windows {
-                listing.archives.extend(self.archives(true, "session_id", &window.session_id)?);
-            }
+        for window in &listing.windows {
+            listing.archives.extend(self.cold_archives(&window.session_id)?);
         }
         self.listed = Some((keys.to_vec(), version, listing.clone()));
         Ok(listing)
@@ -223,6 +221,13 @@ impl Database {
                 std::iter::successors(window.previous.as_ref(), |id| previous.get(*id)).take(previous.len()).count();
         }
         Ok(windows)
+    }
+
+    fn cold_archives(&self, session_id: &str) -> Result<Vec<Archive>> {
+        match self.columns.contains("session_transcript_cold_archives.session_id") {
+            true => self.archives(true, "session_id", session_id),
+            false => Ok(Vec::new()),
+        }
     }
 
     fn archives(&self, cold: bool, column: &str, value: &str) -> Result<Vec<Archive>> {
@@ -265,7 +270,8 @@ impl Database {
             }
             Ok(())
         })?;
-        match unreadable {
+        // A later schema keeps a row without its payload once the event is in a cold archive, which is read as well.
+        match unreadable && self.cold_archives(session_id)?.is_empty() {
             true => Err(self.unknown_schema("with events in neither event_json nor event_zstd")),
             false => Ok(()),
         }
