@@ -32,7 +32,11 @@ impl Turns {
             Ok((!own.is_empty()).then_some((at, catalog.warning()?)))
         };
         let save = |folder: PathBuf| {
-            Ok(self.read(&folder, false, read)?.map(|(at, trouble)| LatestSave { trouble: trouble.filter(|_| folder.exists()), folder, at }))
+            Ok(self.read(&folder, false, read)?.map(|(at, trouble)| LatestSave {
+                trouble: trouble.filter(|_| folder.exists()),
+                folder,
+                at,
+            }))
         };
         self.stores(None)?.into_iter().map(save).flatten_ok().collect()
     }

@@ -91,16 +91,21 @@ pub(super) fn doctor(args: DoctorArgs, out: &mut Output) -> Result<()> {
     out.report(&report, |text| report.hosts.iter().try_for_each(|host| host.write(text)))?;
     match faults {
         0 => Ok(()),
-        _ => Err(ErrorCode::Refused.error(format!(
-            "found {}; run the commands given, then restart the host",
-            count(faults as u64, "fault")
-        ))),
+        _ => Err(ErrorCode::Refused
+            .error(format!("found {}; run the commands given, then restart the host", count(faults as u64, "fault")))),
     }
 }
 
 impl Examination {
     fn new(kind: Host, state_dir: &Path) -> Self {
-        Self { kind, host: kind.name(), state_dir: shown(state_dir), plugin_version: None, last_saved_at: None, findings: Vec::new() }
+        Self {
+            kind,
+            host: kind.name(),
+            state_dir: shown(state_dir),
+            plugin_version: None,
+            last_saved_at: None,
+            findings: Vec::new(),
+        }
     }
 
     fn own_command(&self, action: &str) -> String {
@@ -115,9 +120,11 @@ impl Examination {
         self.find(check, Level::Fault, message, mend);
     }
 
-    /// Ends a check, with `message` unless it found something.
+    /// Ends a check, with `message` unless it found something. Nothing is said to be well of a plugin that cannot run.
     fn otherwise(&mut self, check: Check, message: impl Into<String>) {
-        if self.findings.iter().all(|found| found.check != check) {
+        let cannot_run =
+            |found: &Finding| found.level == Level::Fault && matches!(found.check, Check::Installed | Check::Enabled);
+        if !self.findings.iter().any(|found| found.check == check || cannot_run(found)) {
             self.findings.push(Finding { check, level: Level::Ok, message: message.into(), mend: None });
         }
     }
@@ -130,7 +137,9 @@ impl Examination {
         let install = self.own_command("install");
         match installed.as_deref() {
             None => self.fault(Check::Installed, "The plugin is not installed, or does not load.", install),
-            Some(VERSION) => self.otherwise(Check::Installed, format!("The plugin is installed, at version {VERSION}.")),
+            Some(VERSION) => {
+                self.otherwise(Check::Installed, format!("The plugin is installed, at version {VERSION}."))
+            }
             Some(other) => {
                 let message = format!("The plugin is at version {other}, and this command at {VERSION}.");
                 self.fault(Check::Installed, message, upgrade.unwrap_or(install));

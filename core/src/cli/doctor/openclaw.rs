@@ -36,7 +36,11 @@ pub(super) fn examine() -> Result<Option<Examination>> {
         }
     };
     found.check_version(installed_version(&config, &state), None);
-    check_enabled(&mut found, &config["plugins"], command.is_none_or(|command| has_hook_policy(&command).unwrap_or(true)));
+    check_enabled(
+        &mut found,
+        &config["plugins"],
+        command.is_none_or(|command| has_hook_policy(&command).unwrap_or(true)),
+    );
     check_agents(&mut found, &config);
     let own = &config["plugins"]["entries"][PLUGIN_ID]["config"];
     let configured = Configured {
@@ -118,7 +122,11 @@ fn check_enabled(found: &mut Examination, plugins: &Value, has_hook_policy: bool
         found.fault(Check::Enabled, "plugins.deny names the plugin.", set("plugins.deny", &others));
     }
     if texts(&plugins["allow"]).next().is_some() && !lists_us("allow") {
-        found.fault(Check::Enabled, "plugins.allow lacks the plugin.", set("plugins.allow", &with_us(&plugins["allow"])));
+        found.fault(
+            Check::Enabled,
+            "plugins.allow lacks the plugin.",
+            set("plugins.allow", &with_us(&plugins["allow"])),
+        );
     }
     if entry["enabled"] == false {
         found.fault(Check::Enabled, "The plugin is switched off.", set(&format!("{ENTRY}.enabled"), &json!(true)));
@@ -127,7 +135,11 @@ fn check_enabled(found: &mut Examination, plugins: &Value, has_hook_policy: bool
         return;
     }
     if has_hook_policy && entry["hooks"]["allowConversationAccess"] != true {
-        found.fault(Check::Enabled, "Without hooks.allowConversationAccess it does not see turns begin and end.", install);
+        found.fault(
+            Check::Enabled,
+            "Without hooks.allowConversationAccess it does not see turns begin and end.",
+            install,
+        );
     }
     if entry["hooks"]["allowPromptInjection"] == false {
         let message = "Without hooks.allowPromptInjection it cannot tell the model of restores and failures.";
@@ -183,10 +195,21 @@ fn check_tools(found: &mut Examination, level: Level, at: &str, tools: &Value, i
 }
 
 /// Where commands run. Each part of the config comes with the path of what holds it.
-fn check_place(found: &mut Examination, level: Level, (at, tools): (&str, &Value), (sandbox_at, sandbox): (&str, &Value), global: &Value) {
+fn check_place(
+    found: &mut Examination,
+    level: Level,
+    (at, tools): (&str, &Value),
+    (sandbox_at, sandbox): (&str, &Value),
+    global: &Value,
+) {
     if tools["exec"]["host"] == "node" {
         let message = format!("{at}tools.exec.host runs commands on another machine, where nothing is saved.");
-        found.find(Check::Settings, level, message, format!("openclaw config unset {}", shell_word(&format!("{at}tools.exec.host"))));
+        found.find(
+            Check::Settings,
+            level,
+            message,
+            format!("openclaw config unset {}", shell_word(&format!("{at}tools.exec.host"))),
+        );
     }
     if sandbox["mode"].as_str().is_none_or(|mode| mode == "off") {
         return;
@@ -201,6 +224,11 @@ fn check_place(found: &mut Examination, level: Level, (at, tools): (&str, &Value
     // An empty `allow` allows every tool.
     if policy["allow"] != json!([]) && !allows_us(&policy[list]) {
         let message = format!("{at}tools.sandbox.tools hides its tools, so sandboxed chats cannot undo.");
-        found.find(Check::Tools, level, message, set(&format!("{at}tools.sandbox.tools.{list}"), &with_us(&policy[list])));
+        found.find(
+            Check::Tools,
+            level,
+            message,
+            set(&format!("{at}tools.sandbox.tools.{list}"), &with_us(&policy[list])),
+        );
     }
 }

@@ -97,7 +97,9 @@ fn resume(runtime: Runtime, out: &mut Output) -> Result<()> {
         file.write(&Chat::default(), &switch)?;
     }
     let config = shown(file.path());
-    out.report(&serde_json::json!({ "config": config }), |text| writeln!(text, "autoCheckpoint and followAgent are on in {config}."))
+    out.report(&serde_json::json!({ "config": config }), |text| {
+        writeln!(text, "autoCheckpoint and followAgent are on in {config}.")
+    })
 }
 
 fn new_workspace(named: &Path) -> Result<String> {
