@@ -111,6 +111,11 @@ export function hasFileTools(config: HostConfig, context: ToolContext, entry: Se
   return exec || (read && (write || edit));
 }
 
+/** Whether the chat's permission mode holds it to one folder. */
+export function hasLimitedMode(entry: SessionEntry | undefined): boolean {
+  return (entry?.permissionMode ?? "full") !== "full";
+}
+
 /** Whether the host keeps the chat inside its own workspace. */
 export function isConfined(config: HostConfig, context: ToolContext): boolean {
   // A root comes with a permission mode, which also limits the shell.

@@ -1,6 +1,6 @@
 // What the host has said about each chat. No one hook tells it all, so it is gathered here and handed to the core.
 import type { Chat, Prompt } from "ws-ckpt";
-import { isConfined } from "./access.ts";
+import { hasLimitedMode, isConfined } from "./access.ts";
 import { shared } from "./addon.ts";
 import { refusal } from "./errors.ts";
 import type { ChatContext, PluginApi, SessionEntry, ToolContext } from "./host.ts";
@@ -103,10 +103,10 @@ export function noteSurroundings(api: PluginApi, sessionKey: string, context: To
 
 /** For a chat that has not run since the gateway started, and may yet be rewound. */
 function likelySurroundings(api: PluginApi, sessionKey: string, agentId: string): Surroundings {
-  const { spawnedBy, spawnedCwd, permissionMode, sessionRoot } = known(sessionKey).entry ?? {};
+  const { entry } = known(sessionKey);
+  const { spawnedBy, spawnedCwd, sessionRoot } = entry ?? {};
   const workspace = (!spawnedBy && spawnedCwd) || agentWorkspace(api, agentId);
-  const isLimited = permissionMode !== undefined && permissionMode !== "full";
-  const fsPolicy = isLimited ? { workspaceOnly: true, root: sessionRoot ?? workspace } : undefined;
+  const fsPolicy = hasLimitedMode(entry) ? { workspaceOnly: true, root: sessionRoot ?? workspace } : undefined;
   return surroundingsOf(currentConfig(api), { sessionKey, agentId, fsPolicy }, workspace);
 }
 
@@ -126,7 +126,7 @@ export async function refreshSession(
   }
   const thisRead = ++reads.count;
   const answer = readSessionEntry(api, sessionKey);
-  const entry = answer instanceof Promise ? await answer : answer;
+  const entry = answer && "then" in answer ? await answer : answer;
   if (thisRead > (chat.entryRead ?? 0)) {
     chat.entryRead = thisRead;
     chat.entry = entry;

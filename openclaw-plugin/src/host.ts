@@ -124,6 +124,7 @@ export interface SessionEntry {
   spawnedCwd?: string;
   /** Set for a subagent. */
   spawnedBy?: string;
+  toolOverrides?: object;
   agentRuntimeOverride?: string;
 }
 

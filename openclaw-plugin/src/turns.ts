@@ -1,6 +1,7 @@
 // Tells the core when chats and turns begin and end, and holds each tool call until the workspace is saved.
 // Which hooks fire depends on the release, the channel and an opt-in, so several say the same; the core takes repeats.
 import { setTimeout as sleep } from "node:timers/promises";
+import { hasLimitedMode } from "./access.ts";
 import { addon, shared } from "./addon.ts";
 import { agent, inBackground, withAgent } from "./agent.ts";
 import { chatOf, chatRunning, directoryOf, forgetSessionId, known, ownChat, refreshSession } from "./chats.ts";
@@ -71,6 +72,13 @@ async function mendWiped(api: PluginApi, sessionKey: string): Promise<void> {
   await inBackground(api, (core) => core.mendWiped(ownChat(api, sessionKey).workspace, skipsBootstrap));
 }
 
+/** The host skips `before_dispatch` for a chat with limits of its own. It does not wait for this, which is usually first. */
+async function prepareLimitedChat(api: PluginApi, sessionKey: string): Promise<void> {
+  await followRewinds(api, sessionKey);
+  const { entry } = known(sessionKey);
+  if (hasLimitedMode(entry) || entry?.toolOverrides) await noticeInNextPrompt(api, sessionKey);
+}
+
 function followMessages(api: PluginApi): void {
   api.on("message_received", ({ content, messageId, metadata }, { sessionKey, channelId }) => {
     const isCommand = content.startsWith("/");
@@ -82,6 +90,7 @@ function followMessages(api: PluginApi): void {
     chat.prompt = { text: content, id: (messageId ?? metadata?.messageId)?.toString() };
     // A command such as /new is no turn. Before a chat's first run, its workspace may not be set up yet.
     if (chat.surroundings && !chat.run && !isCommand) void begin(api, sessionKey);
+    if (!isCommand) prepareLimitedChat(api, sessionKey).catch((error) => warn(api, error));
   });
 
   api.on("before_dispatch", async ({ content }, { sessionKey }) => {

@@ -58,6 +58,17 @@ class Chat:
     def new(self) -> None:
         self.gateway.client.say("/new", self.key)
 
+    def call(self, method: str, /, **params: object) -> dict[str, Any]:
+        """Calls a gateway method for this chat, as an admin."""
+        return self.gateway.client.call(method, sessionKey=self.key, **params)
+
+    def message_ids(self) -> list[str]:
+        """The ids of the user's messages on the active branch, since the latest reset."""
+        return [each["__openclaw"]["id"] for each in self.call("chat.history")["messages"] if each["role"] == "user"]
+
+    def active_leaf(self) -> str:
+        return next(each["leafEntryId"] for each in self.call("sessions.branches.list")["branches"] if each["active"])
+
     def settle(self) -> None:
         """Waits for the snapshots that a turn leaves running, which would take what a test writes for its work."""
         # This method queues behind them.
