@@ -173,6 +173,16 @@ def test_the_time_limit_is_read_as_hermes_reads_it(hermes, configured, seconds):
     assert host.hook_timeout() == seconds
 
 
+@pytest.mark.parametrize("attribute", ["_delegate_depth", "_session_db", "api_mode", "context_compressor"])
+def test_a_release_that_drops_an_attribute_costs_one_log_line_and_undo_still_works(hermes, attribute, caplog):
+    delattr(hermes.agent, attribute)
+    hermes.turn_writing("made")
+    hermes.begin("Undo that")
+    output(hermes.call("rollback", target="last_turn"))
+    [warning] = caplog.messages
+    assert attribute in warning and names(hermes.workspace) == []
+
+
 def test_a_fault_in_a_hook_is_logged_and_blocks_no_tool(hermes, monkeypatch, caplog):
     hermes.begin()
     monkeypatch.setattr(plugin, "Call", fail)

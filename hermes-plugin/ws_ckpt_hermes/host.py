@@ -187,13 +187,17 @@ def parent_session(agent: Any) -> str | None:
 
 def runs_unseen_tools(agent: Any) -> bool:
     """Codex fires no tool hook, so the whole turn has to wait for its snapshot."""
-    return getattr(agent, "api_mode", None) == "codex_app_server"
+    with suppress(NoAnswer), _asking("which runtime runs the tools", "a Codex turn may not be saved"):
+        return agent is not None and agent.api_mode == "codex_app_server"
+    return False
 
 
 def result_cap(agent: Any) -> int:
     """Hermes replaces a longer result with a short preview."""
-    tokens = getattr(getattr(agent, "context_compressor", None), "context_length", None) or 0
-    return min(max(int(tokens * CAP_PER_TOKEN), SMALLEST_CAP), LARGEST_CAP)
+    with suppress(NoAnswer), _asking("the size of the model's context", "results are kept short"):
+        tokens = 0 if agent is None else agent.context_compressor.context_length or 0
+        return min(max(int(tokens * CAP_PER_TOKEN), SMALLEST_CAP), LARGEST_CAP)
+    return SMALLEST_CAP
 
 
 # The database. It is read through Hermes' own connection, since closing a second one would drop Hermes' locks.

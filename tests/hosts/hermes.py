@@ -11,6 +11,7 @@ import os
 import queue
 import re
 import shutil
+import signal
 import socketserver
 import subprocess
 import sys
@@ -164,8 +165,11 @@ class Hermes:
             yield editor
 
     @contextmanager
-    def gateway(self) -> Iterator["Irc"]:
-        """Runs the gateway, whose only platform is an IRC server of ours."""
+    def gateway(self, *, stops_cleanly: bool = False) -> Iterator["Irc"]:
+        """Runs the gateway, whose only platform is an IRC server of ours.
+
+        Killing it is quicker than a clean stop, but the next gateway then resumes its chats by itself.
+        """
         irc = Irc(self.model)
         threading.Thread(target=irc.serve_forever, daemon=True).start()
         platform = {"SERVER": "127.0.0.1", "PORT": str(irc.server_address[1]), "USE_TLS": "false"}
@@ -192,6 +196,9 @@ class Hermes:
             while not irc.joined.wait(0.2):
                 assert process.poll() is None and time.monotonic() < deadline, output.read_text()
             yield irc
+            if stops_cleanly:
+                process.send_signal(signal.SIGINT)
+                process.wait(TIMEOUT)
         finally:
             process.kill()
             process.wait()

@@ -43,7 +43,8 @@ class Repl:
         while select.select([self.terminal], [], [], 1)[0]:
             os.read(self.terminal, 65536)
         self.screen = ""
-        os.write(self.terminal, text.encode())
+        # Ctrl-U clears the line, which /undo fills with the dropped message.
+        os.write(self.terminal, b"\x15" + text.encode())
         # An Enter that comes with the text is taken for part of a paste.
         time.sleep(0.3)
         os.write(self.terminal, b"\r")

@@ -51,7 +51,12 @@ class StubHermes:
         self.database, self.history = Database(), []
         self.ids = {"session_id": "chat", "task_id": "task"}
         self.agent = SimpleNamespace(
-            valid_tool_names={"write_file"}, _delegate_depth=0, _chat_type="dm", _session_db=self.database
+            valid_tool_names={"write_file"},
+            _delegate_depth=0,
+            _chat_type="dm",
+            _session_db=self.database,
+            api_mode="chat_completions",
+            context_compressor=SimpleNamespace(context_length=200_000),
         )
         functions = {
             "hermes_constants": {"get_hermes_home": lambda: home},
