@@ -11,6 +11,7 @@ import os
 import queue
 import re
 import shutil
+import signal
 import socketserver
 import subprocess
 import sys
@@ -18,12 +19,14 @@ import threading
 import time
 import venv
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from .cache import REPO, cached
+from .hermes_clients import Editor, Repl
 from .model import Model, Step, Turn
 
+HERE = Path(__file__).resolve().parent
 OLDEST = "0.13.0"
 NEWEST = "0.19.0"
 TIMEOUT = 60
@@ -50,10 +53,26 @@ def release(version: str) -> Path:
 
     def install(folder: Path) -> None:
         venv.create(folder, with_pip=True)
-        pip = [folder / "bin/python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
-        subprocess.run([*pip, f"hermes-agent=={version}"], check=True)
+        install_pinned(folder / "bin/python", version, "hermes-agent")
 
     return cached(f"hermes-{version}", install)
+
+
+def acp_library(version: str) -> Path:
+    """A folder with the one package that `hermes acp` needs beyond the release's own."""
+
+    def install(folder: Path) -> None:
+        install_pinned(
+            release(version) / "bin/python", version, "--no-deps", "--target", folder, "agent-client-protocol"
+        )
+
+    return cached(f"acp-for-hermes-{version}", install)
+
+
+def install_pinned(python: Path, version: str, *arguments: str | Path) -> None:
+    """Every version is pinned, so that another project's release cannot break the tests."""
+    pip = [python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+    subprocess.run([*pip, "--constraint", HERE / f"hermes-{version}.constraints.txt", *arguments], check=True)
 
 
 @functools.cache
@@ -105,6 +124,11 @@ class Hermes:
     def configure(self, yaml: str) -> None:
         self.config_file.write_text(self.config_file.read_text() + yaml)
 
+    def patch_in_newer_dispatch(self) -> None:
+        """From now on hooks run as in the releases after 0.19: on a thread, in a copied context, with a time limit."""
+        assert self.version == NEWEST
+        self.env["PYTHONPATH"] = str(shutil.copytree(HERE / "newer_hermes", self.home / "patches"))
+
     @property
     def log(self) -> str:
         return (self.state / "logs/agent.log").read_text()
@@ -125,8 +149,27 @@ class Hermes:
         return turn
 
     @contextmanager
-    def gateway(self) -> Iterator["Irc"]:
-        """Runs the gateway, whose only platform is an IRC server of ours."""
+    def repl(self) -> Iterator[Repl]:
+        """Runs `hermes chat` on a terminal, in the workspace."""
+        flags = [] if self.version == OLDEST else ["--cli"]
+        with closing(Repl([self.bin / "hermes", "chat", *flags], self.env, self.workspace, self.model)) as repl:
+            repl.wait_for("Welcome to Hermes")
+            yield repl
+
+    @contextmanager
+    def editor(self, launched_in: Path) -> Iterator[Editor]:
+        """Runs `hermes acp`, as an editor does."""
+        env = self.env | {"PYTHONPATH": str(acp_library(self.version))}
+        with closing(Editor([self.bin / "hermes", "acp"], env, launched_in, self.model)) as editor:
+            editor.request("initialize", protocolVersion=1, clientCapabilities={})
+            yield editor
+
+    @contextmanager
+    def gateway(self, *, stops_cleanly: bool = False) -> Iterator["Irc"]:
+        """Runs the gateway, whose only platform is an IRC server of ours.
+
+        Killing it is quicker than a clean stop, but the next gateway then resumes its chats by itself.
+        """
         irc = Irc(self.model)
         threading.Thread(target=irc.serve_forever, daemon=True).start()
         platform = {"SERVER": "127.0.0.1", "PORT": str(irc.server_address[1]), "USE_TLS": "false"}
@@ -153,6 +196,9 @@ class Hermes:
             while not irc.joined.wait(0.2):
                 assert process.poll() is None and time.monotonic() < deadline, output.read_text()
             yield irc
+            if stops_cleanly:
+                process.send_signal(signal.SIGINT)
+                process.wait(TIMEOUT)
         finally:
             process.kill()
             process.wait()
