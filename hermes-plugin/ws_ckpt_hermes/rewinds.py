@@ -61,11 +61,14 @@ class RewindWatch:
 
 
 def _entries(history: list[Any]) -> list[Entry]:
-    return [
-        Entry(hash((message["role"], text_of(message.get("content")), *call_ids(message))), call_ids(message))
-        for message in history
-        if isinstance(message, dict) and message.get("role") in ("user", "assistant")
-    ]
+    entries = []
+    for message in history:
+        if isinstance(message, dict) and (role := message.get("role")) in ("user", "assistant"):
+            content, calls = message.get("content"), call_ids(message)
+            # Only a user's message has notes on images, and looking for them in every reply would slow a long chat.
+            text = text_of(content) if role == "user" else str(content or "").strip()
+            entries.append(Entry(hash((role, text, *calls)), calls))
+    return entries
 
 
 def _shared_length(before: list[Entry], now: list[Entry]) -> int:
