@@ -80,6 +80,7 @@ test: $(VENV)/.test-tools build/.installed lint ## build, lint and run the tests
 	tests/system-tools.sh acl btrfs-progs chromium exfat-fuse exfatprogs fonts-noto-cjk git rpm rsync xfsprogs
 	cargo test --locked -p ws-ckpt
 	node --test bindings-node/test/*.test.js
+	cd openclaw-plugin && npm test
 	$(VENV)/bin/pytest -m 'not slow' $(ARGS)
 
 test-slow: $(VENV)/.test-tools build/.installed ## run the heavy tests: the Linux source tree, a 10 GiB file

@@ -19,6 +19,7 @@ use crate::turns::{Dropped, TurnRecord, Work};
 
 const STILL_THERE: &str =
     "[ws-ckpt] The user rewound this chat, but the files still have the changes of the turns that were dropped";
+const TOOL_IS_RUNNING: &str = "nothing was changed: an agent is running a tool in this workspace; try again afterwards";
 const TURNS_NAMED: usize = 10;
 
 /// A rewind or a switch of branches that the host has made.
@@ -47,37 +48,18 @@ impl Agent {
         let (agent, key, chat) = (self.clone(), self.who(chat).chat.session, chat.clone());
         self.on_store(&chat.clone(), move |folders| {
             let Some(folders) = folders else { return Ok(()) };
-            let (mut notices, mut is_following) = (Vec::new(), follows);
-            let left = turns_where(folders, rewind.left, |record| record.dropped.is_none())?;
-            let entered = turns_where(folders, rewind.entered, |record| record.dropped.is_some())?;
-            for turn in &left {
-                let (turns, guard) = (std::slice::from_ref(turn), WipeGuard::new(&chat));
-                let is_due = is_following && turn.standing().next().is_some();
-                let undone = is_due.then(|| folders.restore(legs_of(turns), turns, &RedoOptions::default(), true).and_then(|done| guard.after(&done)));
-                if let Some(Err(error)) = &undone {
-                    // An earlier turn's work may be what this one built on.
-                    is_following = false;
-                    notices.push(format!("[ws-ckpt] The files could not follow the rewind: {error}. Tell the user."));
-                }
-                set_dropped(folders, turn, Some(if matches!(undone, Some(Ok(_))) { Dropped::Undone } else { Dropped::LeftInFiles }))?;
+            let left = turns_where(folders, rewind.left, Reach::Latest, |record| record.dropped.is_none())?;
+            let entered = turns_where(folders, rewind.entered, Reach::All, |record| record.dropped.is_some())?;
+            if left.is_empty() && entered.is_empty() {
+                return Ok(());
             }
-            for turn in entered.iter().rev() {
-                let was_undone = turn.record.dropped == Some(Dropped::Undone) && turn.is_undone();
-                let redone = (was_undone && follows).then(|| folders.redo_turns(std::slice::from_ref(turn), &RedoOptions::default(), true));
-                if was_undone && !matches!(redone, Some(Ok(_))) {
-                    let (why, id) = (redone.and_then(Result::err).map(|error| format!(" ({error})")).unwrap_or_default(), turn.id());
-                    notices.push(format!("[ws-ckpt] The changes of a turn on this branch are not in the files{why}. The user can bring them back with `ws-ckpt redo --turn {id}`."));
-                }
-                set_dropped(folders, turn, None)?;
-            }
-            if follows {
-                // The files now match the chat, so the model has nothing to be told of those restores.
-                folders.at_home(|ledger| ledger.take_unseen_restores())?;
-            }
-            if !(left.is_empty() && entered.is_empty()) {
-                agent.tell_dropped(folders, &key, !left.is_empty(), notices)?;
-            }
-            Ok(())
+            let teller = agent.clone();
+            folders.at_home(move |ledger| teller.tell_restores(ledger))?;
+            let mut notices = leave(folders, &chat, &left, follows)?;
+            notices.extend(enter(folders, &entered, follows)?);
+            // The files now match the chat, so the model has nothing to be told of those restores.
+            folders.at_home(|ledger| ledger.take_unseen_restores())?;
+            agent.tell_dropped(folders, &key, !left.is_empty(), notices)
         })
     }
 
@@ -93,13 +75,10 @@ impl Agent {
         self.on_store(chat, move |folders| {
             let Some(folders) = folders else { return nothing_to_do(&options) };
             if !options.preview && folders.at_home(|ledger| Ok(ledger.has_running_step(|_, _| true)))? {
-                return Err(ErrorCode::Busy.error("nothing was changed: an agent is running a tool in this workspace; try again afterwards"));
+                return Err(ErrorCode::Busy.error(TOOL_IS_RUNNING));
             }
-            let mut turns = turns_where(folders, marks, |_| true)?;
-            if let Some(turn) = turns.iter().find(|turn| turn.is_deleted() || (turn.record.unwatched && !turn.is_undone())) {
-                let why = if turn.is_deleted() { "a snapshot of it was deleted" } else { "it ran while snapshots were off or failing" };
-                return Err(ErrorCode::NotFound.error(format!("nothing was changed: turn {} cannot be undone, since {why}. Rewind the chat alone, or to a later message", turn.record.number)));
-            }
+            let mut turns = turns_where(folders, marks, Reach::All, |_| true)?;
+            turns.iter().try_for_each(check_undoable)?;
             let warning = super::timeline::what_stays(&turns);
             let restores = match direction {
                 Direction::Undo => {
@@ -109,11 +88,14 @@ impl Agent {
                 Direction::Redo => folders.redo_turns(&turns, &options, false),
             };
             let restores = match restores {
-                Err(Error::NothingToUndo | Error::NothingToRedo) => return nothing_to_do(&options).map(|none| TimelineRestore { warning, ..none }),
+                Err(Error::NothingToUndo | Error::NothingToRedo) => {
+                    return nothing_to_do(&options).map(|none| TimelineRestore { warning, ..none });
+                }
                 restores => restores?,
             };
             (!options.preview).then(|| guard.after(&restores)).transpose()?;
-            let (restore, workspace) = (describe(restores.flatten(folders.base.as_deref())), folders.home.path().to_owned());
+            let (restore, workspace) =
+                (describe(restores.flatten(folders.base.as_deref())), folders.home.path().to_owned());
             Ok(TimelineRestore { warning: warning.filter(|_| direction == Direction::Undo), workspace, ..restore })
         })
     }
@@ -121,8 +103,10 @@ impl Agent {
     /// Replaces any such notice that is still waiting. The dropped turns' own words stay out of the prompt.
     fn tell_dropped(&self, folders: &Folders, key: &str, is_news: bool, mut notices: Vec<String>) -> Result<()> {
         let records = folders.at_home(|ledger| ledger.records())?;
-        let mut turns =
-            whole_turns(folders, records.into_iter().filter(|record| record.dropped == Some(Dropped::LeftInFiles)))?;
+        let mut turns = whole_turns(
+            folders,
+            records.into_iter().rev().filter(|record| record.dropped == Some(Dropped::LeftInFiles)),
+        )?;
         turns.retain(|turn| turn.work() == Work::Files && !turn.is_deleted());
         let was_waiting = self.0.mailboxes.update(key, |mailbox| {
             mailbox.notices.extract_if(.., |notice| notice.starts_with(STILL_THERE)).count() > 0
@@ -152,21 +136,90 @@ fn nothing_to_do(options: &RedoOptions) -> Result<TimelineRestore> {
     }
 }
 
+/// Marks the turns as dropped, newest first, and undoes them if the files follow. Returns what the model must be told.
+fn leave(folders: &Folders, chat: &Chat, turns: &[WholeTurn], follows: bool) -> Result<Vec<String>> {
+    let mut failure = None;
+    for turn in turns {
+        let mut dropped = Dropped::LeftInFiles;
+        // An earlier turn's work may be what one that stays has built on.
+        if follows && failure.is_none() && turn.standing().next().is_some() {
+            let (turn, guard) = (std::slice::from_ref(turn), WipeGuard::new(chat));
+            let undone = folders.restore(legs_of(turn), turn, &RedoOptions::default(), true);
+            match undone.and_then(|done| guard.after(&done)) {
+                Ok(_) => dropped = Dropped::Undone,
+                Err(error) => failure = Some(error),
+            }
+        }
+        set_dropped(folders, turn, Some(dropped))?;
+    }
+    let tell = |error| format!("[ws-ckpt] The files could not follow the rewind: {error}. Tell the user.");
+    Ok(Vec::from_iter(failure.map(tell)))
+}
+
+/// The reverse of [`leave`], for a branch that the chat has again.
+fn enter(folders: &Folders, turns: &[WholeTurn], follows: bool) -> Result<Vec<String>> {
+    let mut notices = Vec::new();
+    for turn in turns.iter().rev() {
+        if turn.record.dropped == Some(Dropped::Undone) && turn.is_undone() {
+            let redo = || folders.redo_turns(std::slice::from_ref(turn), &RedoOptions::default(), true);
+            let why = match follows.then(redo) {
+                Some(redone) => redone.err().map(|error| format!(" ({error})")),
+                None => Some(String::new()),
+            };
+            notices.extend(why.map(|why| {
+                format!(
+                    "[ws-ckpt] The changes of a turn on this branch are not in the files{why}. The user can bring \
+                     them back with `ws-ckpt redo --turn {}`.",
+                    turn.id()
+                )
+            }));
+        }
+        set_dropped(folders, turn, None)?;
+    }
+    Ok(notices)
+}
+
+fn check_undoable(turn: &WholeTurn) -> Result<()> {
+    let why = if turn.is_deleted() {
+        "a snapshot of it was deleted"
+    } else if turn.record.unwatched && !turn.is_undone() {
+        "it ran while snapshots were off or failing"
+    } else {
+        return Ok(());
+    };
+    Err(ErrorCode::NotFound.error(format!(
+        "nothing was changed: turn {} cannot be undone, since {why}. Rewind the chat alone, or to a later message",
+        turn.record.number
+    )))
+}
+
+/// Which turns a tool call's id finds. Some providers use an id again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reach {
+    All,
+    /// For an undo that nobody previews, since an earlier turn with that id may only have been compacted away.
+    Latest,
+}
+
 /// The turns of the chat's key, across resets, that have one of the marks and pass `is_meant`. Newest first.
 fn turns_where(
     folders: &Folders,
     marks: Vec<String>,
+    reach: Reach,
     is_meant: impl Fn(&TurnRecord) -> bool,
 ) -> Result<Vec<WholeTurn>> {
     let (marks, records) = (HashSet::<String>::from_iter(marks), folders.at_home(|ledger| ledger.records())?);
-    let is_marked =
-        |record: &TurnRecord| record.message_id.iter().chain(&record.first_call).any(|id| marks.contains(id));
-    whole_turns(folders, records.into_iter().filter(|record| is_marked(record) && is_meant(record)))
+    let mut calls_seen = HashSet::new();
+    let mut is_marked = |record: &TurnRecord| {
+        let call = record.first_call.clone().filter(|id| marks.contains(id));
+        let has_call = call.is_some_and(|id| calls_seen.insert(id) || reach == Reach::All);
+        has_call || record.message_id.as_ref().is_some_and(|id| marks.contains(id))
+    };
+    whole_turns(folders, records.into_iter().rev().filter(|record| is_marked(record) && is_meant(record)))
 }
 
-fn whole_turns(folders: &Folders, records: impl DoubleEndedIterator<Item = TurnRecord>) -> Result<Vec<WholeTurn>> {
+fn whole_turns(folders: &Folders, records: impl Iterator<Item = TurnRecord>) -> Result<Vec<WholeTurn>> {
     records
-        .rev()
         .map(|record| folders.whole_turn(Basis::InForce, move |ledger| ledger.turn(record.serial)))
         .flatten_ok()
         .collect()

@@ -1,6 +1,7 @@
 """Times the Hermes plugin, loaded and called by Hermes' own plugin manager and tool registry."""
 
 import json
+from types import SimpleNamespace
 
 from hermes_cli.plugins import discover_plugins, invoke_hook
 from serve import serve
@@ -13,6 +14,10 @@ class AIAgent:
     """Stands where Hermes' own is on the stack when a turn begins."""
 
     valid_tool_names = frozenset({"terminal"})
+    api_mode = "chat_completions"
+    context_compressor = SimpleNamespace(context_length=200_000)
+    _delegate_depth = 0
+    _session_db = None
 
     def run_conversation(self):
         invoke_hook("pre_llm_call", user_message="Change five files", **CHAT)

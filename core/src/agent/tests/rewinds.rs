@@ -109,3 +109,30 @@ fn several_turns_are_undone_by_their_numbers_or_not_at_all() {
     stage.roll_back("a", "turn:2, 3");
     assert_eq!(stage.files(), AFTER_ONE);
 }
+
+#[test]
+fn a_rewind_hides_no_restore_that_the_user_made() {
+    let stage = three_turns();
+    stage.set(&stage.chat("a"), "followRewind", true);
+    stage.turn("b", "other", "");
+    stage.workspace().undo(None, crate::UndoOptions::default()).unwrap();
+    let notice = stage.host_rewinds(Rewind { left: later_marks(), ..Rewind::default() }).unwrap();
+    assert!(notice.contains("other") && !notice.contains("m3"), "{notice}");
+}
+
+#[test]
+fn a_call_id_that_is_used_again_drops_only_its_latest_turn() {
+    let stage = Stage::new(Host::Hermes);
+    stage.set(&stage.chat("a"), "followRewind", true);
+    for path in ["old", "new"] {
+        let (chat, step) = (stage.begin("a", path), Call { id: Some("call_0".into()), ..call("exec") });
+        stage.open(&chat, &step);
+        stage.write(path, "");
+        stage.agent().after_tool(&chat, &step).wait().unwrap();
+        stage.end(&chat);
+    }
+    for _ in 0..2 {
+        stage.host_rewinds(Rewind { left: vec!["call_0".into()], ..Rewind::default() });
+        assert_eq!(stage.files(), "old=");
+    }
+}

@@ -56,12 +56,13 @@ const READING_TOOLS: [&str; 30] = [
     "tool_call",
 ];
 
-const OWN_PROMPTS: [&str; 11] = [
+const OWN_PROMPTS: [&str; 12] = [
     "[OpenClaw heartbeat poll]",
     "[OpenClaw exec completion]",
     "[OpenClaw cron wake]",
     "[OpenClaw session event]",
     "Read HEARTBEAT.md if it exists",
+    "Follow the heartbeat monitor scratch context",
     "An async command you ran earlier has completed.",
     "A scheduled reminder has been triggered.",
     "A scheduled cron event was triggered",
