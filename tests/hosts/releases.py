@@ -1,7 +1,11 @@
-"""The pinned OpenClaw releases, and a Node that can run all of them."""
+"""The pinned OpenClaw releases, and a Node that can run all of them.
+
+Each release's folder in `openclaw/` pins all that it depends on. To add one, write its `package.json` and run
+`npm install --package-lock-only --omit-lockfile-registry-resolved` there. The oldest names a git repository for
+`libsignal`, which its `package.json` replaces by the registry's copy.
+"""
 
 import functools
-import json
 import os
 import shutil
 import subprocess
@@ -12,6 +16,7 @@ from .cache import cached
 OLDEST = "2026.3.2"
 LAST_JSONL = "2026.7.35"
 NEWEST = "2026.9.6"
+LOCKS = Path(__file__).parent / "openclaw"
 
 
 def runs_newest(node: str) -> bool:
@@ -44,14 +49,9 @@ def openclaw(version: str) -> Path:
     command = Path("node_modules/.bin/openclaw")
 
     def install(folder: Path) -> None:
-        folder.mkdir()
-        manifest = {"private": True, "dependencies": {"openclaw": version}}
-        if version == OLDEST:
-            # It names a git repository for this package, which the registry also has.
-            manifest["overrides"] = {"libsignal": "6.0.0"}
-        (folder / "package.json").write_text(json.dumps(manifest))
+        shutil.copytree(LOCKS / version, folder)
         env = {**os.environ, "PATH": node_path()}
-        npm = ["npm", "install", "--ignore-scripts", "--no-audit", "--no-fund"]
+        npm = ["npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund"]
         subprocess.run(npm, cwd=folder, env=env, check=True)
         # A release finishes its own set-up on its first run.
         subprocess.run([folder / command, "--version"], env=env | {"HOME": str(folder)}, check=True)
