@@ -236,6 +236,16 @@ def test_taking_a_rewind_back_leaves_an_earlier_undo_standing(chat):
 
 
 @pytest.mark.slow
+@pytest.mark.xfail(strict=True, reason="the core marks a turn that our rewind undid as left in the files")
+def test_with_follow_rewind_the_hosts_switch_takes_our_rewind_back(chat, follow_rewind):
+    ids = chat.play()
+    leaf = chat.active_leaf()
+    chat.call("ws-ckpt.rewind", entryId=ids[1])
+    chat.call("sessions.branches.switch", leafEntryId=leaf)
+    assert (chat.remembered(), chat.files) == (["first", "second", "third"], Story.AT_END)
+
+
+@pytest.mark.slow
 def test_a_chat_can_be_rewound_after_a_restart(gateway):
     chat, picked = Story(gateway), gateway.home / "picked-earlier"
     picked.mkdir()
