@@ -227,7 +227,6 @@ def test_a_reset_is_no_rewind_and_only_the_files_can_go_back_across_it(chat, fol
 
 
 @pytest.mark.slow
-@pytest.mark.xfail(strict=True, reason="the core redoes the newest turn's undo, which is not the rewind's")
 def test_taking_a_rewind_back_leaves_an_earlier_undo_standing(chat):
     ids = chat.play()
     chat.tool("rollback", target="last_turn")
@@ -236,7 +235,6 @@ def test_taking_a_rewind_back_leaves_an_earlier_undo_standing(chat):
 
 
 @pytest.mark.slow
-@pytest.mark.xfail(strict=True, reason="the core marks a turn that our rewind undid as left in the files")
 def test_with_follow_rewind_the_hosts_switch_takes_our_rewind_back(chat, follow_rewind):
     ids = chat.play()
     leaf = chat.active_leaf()

@@ -48,7 +48,9 @@ impl Agent {
         let (agent, key, chat) = (self.clone(), self.who(chat).chat.session, chat.clone());
         self.on_store(&chat.clone(), move |folders| {
             let Some(folders) = folders else { return Ok(()) };
-            let left = turns_where(folders, rewind.left, Reach::Latest, |record| record.dropped.is_none())?;
+            let left = turns_where(folders, rewind.left, Reach::Latest, |record| {
+                matches!(record.dropped, None | Some(Dropped::Ahead))
+            })?;
             let entered = turns_where(folders, rewind.entered, Reach::All, |record| record.dropped.is_some())?;
             if left.is_empty() && entered.is_empty() {
                 return Ok(());
@@ -93,7 +95,13 @@ impl Agent {
                 }
                 restores => restores?,
             };
-            (!options.preview).then(|| guard.after(&restores)).transpose()?;
+            if !options.preview {
+                guard.after(&restores)?;
+                let mark = (direction == Direction::Undo).then_some(Dropped::Ahead);
+                for turn in turns.iter().filter(|turn| matches!(turn.record.dropped, None | Some(Dropped::Ahead))) {
+                    set_dropped(folders, turn, mark)?;
+                }
+            }
             let (restore, workspace) =
                 (describe(restores.flatten(folders.base.as_deref())), folders.home.path().to_owned());
             Ok(TimelineRestore { warning: warning.filter(|_| direction == Direction::Undo), workspace, ..restore })
@@ -140,7 +148,8 @@ fn nothing_to_do(options: &RedoOptions) -> Result<TimelineRestore> {
 fn leave(folders: &Folders, chat: &Chat, turns: &[WholeTurn], follows: bool) -> Result<Vec<String>> {
     let mut failure = None;
     for turn in turns {
-        let mut dropped = Dropped::LeftInFiles;
+        let is_ahead = turn.record.dropped == Some(Dropped::Ahead) && turn.is_undone();
+        let mut dropped = if is_ahead { Dropped::Undone } else { Dropped::LeftInFiles };
         // An earlier turn's work may be what one that stays has built on.
         if follows && failure.is_none() && turn.standing().next().is_some() {
             let (turn, guard) = (std::slice::from_ref(turn), WipeGuard::new(chat));
@@ -159,7 +168,9 @@ fn leave(folders: &Folders, chat: &Chat, turns: &[WholeTurn], follows: bool) -> 
 /// The reverse of [`leave`], for a branch that the chat has again.
 fn enter(folders: &Folders, turns: &[WholeTurn], follows: bool) -> Result<Vec<String>> {
     let mut notices = Vec::new();
-    for turn in turns.iter().rev() {
+    for serial in turns.iter().rev().map(|turn| turn.record.serial) {
+        // It is read afresh, since a redo brings back all the turns that were undone together.
+        let Some(turn) = &folders.whole_turn(Basis::InForce, move |ledger| ledger.turn(serial))? else { continue };
         if turn.record.dropped == Some(Dropped::Undone) && turn.is_undone() {
             let redo = || folders.redo_turns(std::slice::from_ref(turn), &RedoOptions::default(), true);
             let why = match follows.then(redo) {

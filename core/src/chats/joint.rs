@@ -342,32 +342,41 @@ impl Folders {
         key: &'static str,
         value: &str,
     ) -> Result<Vec<Leg>> {
-        let (mut legs, visitor) = (Vec::new(), self.setting.as_visitor(self.home.path()).key);
+        self.dated_redo_legs(folders, key, value).map(|(_, legs)| legs)
+    }
+
+    /// The same, with the time of the latest of those restores.
+    fn dated_redo_legs(
+        &self,
+        folders: impl Iterator<Item = PathBuf>,
+        key: &'static str,
+        value: &str,
+    ) -> Result<(Option<jiff::Timestamp>, Vec<Leg>)> {
+        let (mut latest, mut legs, visitor) = (None, Vec::new(), self.setting.as_visitor(self.home.path()).key);
         for folder in folders {
             let wanted = value.to_owned();
-            let has_one = self.visit(&folder, &visitor, move |ledger| {
+            let made_at = self.visit(&folder, &visitor, move |ledger| {
                 match restore::latest_standing_restore(ledger.session, &|safety| has_label(safety, key, &wanted)) {
-                    Err(Error::NothingToRedo) => Ok(false),
-                    found => found.map(|_| true),
+                    Err(Error::NothingToRedo) => Ok(None),
+                    found => found.map(|(safety, _)| Some(safety.created_at)),
                 }
             })?;
             let leg = Leg { folder, key: visitor.clone(), task: Task::Redo(key, value.to_owned()), paths: None };
-            legs.extend((has_one == Some(true)).then_some(leg));
+            legs.extend(made_at.flatten().map(|_| leg));
+            latest = latest.max(made_at.flatten());
         }
-        Ok(legs)
+        Ok((latest, legs))
     }
 
-    /// Takes back the latest undo of the first of `turns` that has one, and so of all that were undone with it.
+    /// Takes back the latest undo that any of `turns` has had, and so of all that were undone with it.
     pub fn redo_turns(&self, turns: &[WholeTurn], options: &RedoOptions, is_by_chat: bool) -> Result<Restores> {
         let folders =
             turns.iter().rev().flat_map(|turn| &turn.shares).map(|(folder, _)| folder.clone()).unique().collect_vec();
-        let mut legs = Vec::new();
-        for turn in turns {
-            if legs.is_empty() {
-                legs = self.redo_legs(folders.iter().cloned(), UNDID, &turn.id())?;
-            }
+        let undos = turns.iter().map(|turn| self.dated_redo_legs(folders.iter().cloned(), UNDID, &turn.id()));
+        match undos.process_results(|undos| undos.max_by_key(|(at, _)| *at))? {
+            Some((Some(_), legs)) => self.restore(legs, &[], options, is_by_chat),
+            _ => Err(Error::NothingToRedo),
         }
-        if legs.is_empty() { Err(Error::NothingToRedo) } else { self.restore(legs, &[], options, is_by_chat) }
     }
 
     /// Takes back the latest restore that was made for this chat, or for none.

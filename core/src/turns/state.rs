@@ -131,6 +131,8 @@ pub(crate) enum Dropped {
     LeftInFiles,
     /// They were undone because of the rewind, and so come back with their branch.
     Undone,
+    /// Our own rewind has undone them, and the host has not dropped the turn yet.
+    Ahead,
 }
 
 /// A run of snapshots with none of anyone else's in between.

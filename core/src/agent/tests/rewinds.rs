@@ -136,3 +136,30 @@ fn a_call_id_that_is_used_again_drops_only_its_latest_turn() {
         assert_eq!(stage.files(), "old=");
     }
 }
+
+#[test]
+fn the_way_back_from_our_own_rewind_leaves_an_earlier_undo_standing() {
+    let stage = three_turns();
+    stage.set(&stage.chat("a"), "followRewind", true);
+    stage.roll_back("a", "last_turn");
+    let after_two = stage.files();
+    stage.rewind(Direction::Undo, RedoOptions::default()).unwrap();
+    stage.rewind(Direction::Redo, RedoOptions::default()).unwrap();
+    assert_eq!(stage.files(), after_two);
+
+    stage.rewind(Direction::Undo, RedoOptions::default()).unwrap();
+    stage.host_rewinds(Rewind { left: later_marks(), ..Rewind::default() });
+    assert_eq!(stage.files(), AFTER_ONE);
+    assert_eq!(stage.host_rewinds(Rewind { entered: later_marks(), ..Rewind::default() }), None);
+    assert_eq!(stage.files(), after_two);
+}
+
+#[test]
+fn turns_that_were_undone_together_come_back_with_their_branch() {
+    let stage = three_turns();
+    stage.set(&stage.chat("a"), "followRewind", true);
+    stage.rewind(Direction::Undo, RedoOptions::default()).unwrap();
+    stage.host_rewinds(Rewind { left: later_marks(), ..Rewind::default() });
+    assert_eq!(stage.host_rewinds(Rewind { entered: later_marks(), ..Rewind::default() }), None);
+    assert_eq!(stage.files(), AFTER_THREE);
+}
