@@ -56,7 +56,10 @@ def test_hermes(tmp_path, model):
     doctor.cli("plugin", "install", "-r", "hermes", "--from", DIST, env=doctor.env)
     assert doctor.faults() == [] and doctor.report()["last_saved_at"] is None
     hermes.turn("Write", call("write_file", path="a", content="1"))
-    assert doctor.report()["last_saved_at"] == doctor.cli.json("list", "-w", hermes.workspace, env=doctor.env)[-1]["meta"]["created_at"]
+    assert (
+        doctor.report()["last_saved_at"]
+        == doctor.cli.json("list", "-w", hermes.workspace, env=doctor.env)[-1]["meta"]["created_at"]
+    )
 
     hermes.turn("Stop saving", call("ws-ckpt-config", action="update", key="autoCheckpoint", value="false"))
     hermes.command("tools", "disable", "ws-ckpt")

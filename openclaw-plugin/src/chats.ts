@@ -76,6 +76,13 @@ export function lastWorkspace(api: PluginApi, sessionKey: string): string | unde
   return chats.get(sessionKey)?.surroundings && chatOf(api, sessionKey).workspace;
 }
 
+/** A sandbox may have a folder of its own, which only a run of the chat shows. */
+export function isFolderUnknown(api: PluginApi, sessionKey: string): boolean {
+  const config = currentConfig(api);
+  const { mode = "off", workspaceAccess } = sandboxConfig(config, agentOf(config, sessionKey));
+  return mode !== "off" && workspaceAccess !== "rw" && !chats.get(sessionKey)?.surroundings;
+}
+
 export function chatRunning(runId: string): string | undefined {
   for (const [sessionKey, chat] of chats) if (chat.run?.id === runId) return sessionKey;
   return undefined;

@@ -32,7 +32,7 @@ export interface AgentConfig {
   model?: string | { primary?: string };
   contextTokens?: number;
   skipBootstrap?: boolean;
-  sandbox?: { backend?: string; workspaceAccess?: string };
+  sandbox?: { mode?: string; backend?: string; workspaceAccess?: string };
   tools?: ToolsConfig;
 }
 

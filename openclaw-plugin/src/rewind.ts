@@ -3,7 +3,7 @@
 // always be put back if the host refuses its own.
 import type { RedoOptions } from "ws-ckpt";
 import { withAgent } from "./agent.ts";
-import { chatOf, guarded, known, namedChat, refreshSession } from "./chats.ts";
+import { chatOf, guarded, isFolderUnknown, known, namedChat, refreshSession } from "./chats.ts";
 import { messageOf, refusal, warn } from "./errors.ts";
 import { registerMethod } from "./gateway-method.ts";
 import type { PluginApi } from "./host.ts";
@@ -76,7 +76,11 @@ async function activeLeaf(api: PluginApi, sessionKey: string): Promise<string | 
   return branches.find((branch) => branch.active)?.leafEntryId;
 }
 
-function moveFiles(api: PluginApi, sessionKey: string, options: FileOptions): Promise<FileResult> {
+async function moveFiles(api: PluginApi, sessionKey: string, options: FileOptions): Promise<FileResult> {
+  if (isFolderUnknown(api, sessionKey)) {
+    const why = "this chat may work in a sandbox, whose folder is not known until it runs after a restart";
+    throw refusal("refused", `nothing was changed: ${why}; send it a message first`);
+  }
   return withAgent(api, (core) => core.rewindFiles(guarded(api, chatOf(api, sessionKey)), options));
 }
 

@@ -103,6 +103,13 @@ test("rewinding the chat alone tells the core to keep the files", async () => {
   assert.deepEqual(redos(), []);
 });
 
+test("a sandboxed chat whose folder is not known yet is not rewound without its files", async () => {
+  host = new FakeHost({ agents: { defaults: { sandbox: { mode: "all" } } } });
+  registerRewind(host.api);
+  await assert.rejects(host.request("ws-ckpt.rewind", { entryId: "ask2" }), { message: /send it a message first/ });
+  assert.equal(host.entry?.sessionId, "first");
+});
+
 test("if the files fail, the chat stays", async () => {
   host.core.rewindFiles = () => assert.fail("a conflict");
   await assert.rejects(host.request("ws-ckpt.rewind", { entryId: "ask2" }), { message: "a conflict" });
