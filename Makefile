@@ -83,7 +83,7 @@ test: $(VENV)/.test-tools build/.installed lint ## build, lint and run the tests
 	cd openclaw-plugin && npm test
 	$(VENV)/bin/pytest -m 'not slow' $(ARGS)
 
-test-slow: $(VENV)/.test-tools build/.installed ## run the heavy tests: the Linux source tree, a 10 GiB file
+test-slow: $(VENV)/.test-tools build/.installed ## run the heavy tests: older hosts, installs from git, the Linux source tree, a 10 GiB file
 	$(VENV)/bin/pytest -m slow $(ARGS)
 
 soak: $(VENV)/.test-tools build/.installed ## kill -9 at 10,000 random moments; KILLS and SEED change that

@@ -52,7 +52,7 @@ def test_a_machine_with_no_host(tmp_path):
 def test_hermes(tmp_path, model):
     hermes = Hermes(hermes_releases.NEWEST, tmp_path, model, pip=False)
     doctor = Doctor(hermes, "hermes")
-    assert [fault["mend"] for fault in doctor.faults()][0] == "ws-ckpt plugin install -r hermes"
+    assert doctor.faults()[0]["mend"] == "ws-ckpt plugin install -r hermes"
     doctor.cli("plugin", "install", "-r", "hermes", "--from", DIST, env=doctor.env)
     assert doctor.faults() == [] and doctor.report()["last_saved_at"] is None
     hermes.turn("Write", call("write_file", path="a", content="1"))
@@ -82,6 +82,7 @@ def test_openclaw(version, tmp_path, model):
     doctor = Doctor(gateway, "openclaw")
     assert "not installed" in doctor.faults()[0]["message"]
     gateway.install_plugin()
+    assert doctor.faults() == []
     entry = {"enabled": False, "config": {"followAgent": False}}
     gateway.configure({"tools": {"profile": "coding"}, "plugins": {"entries": {"ws-ckpt": entry}}})
     doctor.mend("switched off", "tools.profile", "followAgent is off")

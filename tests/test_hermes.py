@@ -24,7 +24,7 @@ def model():
         yield model
 
 
-@pytest.fixture(params=[NEWEST, OLDEST])
+@pytest.fixture(params=[NEWEST, pytest.param(OLDEST, marks=pytest.mark.slow)])
 def version(request):
     return request.param
 

@@ -35,7 +35,7 @@ def telegram():
         yield telegram
 
 
-@pytest.fixture(scope="module", params=[OLDEST, LAST_JSONL, NEWEST])
+@pytest.fixture(scope="module", params=[OLDEST, pytest.param(LAST_JSONL, marks=pytest.mark.slow), NEWEST])
 def gateway(request, tmp_path_factory, model, telegram):
     # The oldest release would otherwise decline to compact so short a chat.
     compacting = {"agents": {"defaults": {"compaction": {"mode": "default"}}}}

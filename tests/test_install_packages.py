@@ -124,6 +124,7 @@ def adapter(rpm_root, host_name, host):
     return lambda name: subprocess.call([rpm_root / ADAPTER / actions[name]], env=host.env, stdin=subprocess.DEVNULL)
 
 
+@pytest.mark.slow
 def test_the_rpm_sets_up_openclaw(rpm_root, tmp_path, model):
     gateway = Gateway(releases.NEWEST, tmp_path, model)
     action = adapter(rpm_root, "openclaw", gateway)
@@ -147,6 +148,7 @@ def test_the_rpm_detects_the_plugin_in_the_oldest_hermes(rpm_root, tmp_path, mod
     assert [action(name) for name in ["detect", "install", "detect"]] == [1, 0, 0]
 
 
+@pytest.mark.slow
 def test_hosts_load_what_make_installs_for_one_user(tmp_path, model):
     gateway = Gateway(releases.LAST_JSONL, tmp_path, model)
     host = hermes.Hermes(hermes.NEWEST, tmp_path, model, pip=False)

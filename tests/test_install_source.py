@@ -41,11 +41,13 @@ def quick_builds(tmp_path_factory):
     shutil.rmtree(target)
 
 
+@pytest.mark.slow
 def test_pip_installs_from_git(git_url, tmp_path):
     packages = [f"git+{git_url}#subdirectory={folder}" for folder in ["bindings-python", "hermes-plugin"]]
     check_python_packages(new_venv(tmp_path, *packages))
 
 
+@pytest.mark.slow
 def test_npm_installs_from_git(git_url, tmp_path):
     check_npm_package(new_npm_project(tmp_path, "--allow-git=all", f"git+{git_url}"))
 

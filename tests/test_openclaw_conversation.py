@@ -11,7 +11,7 @@ from hosts.model import Model, call
 from hosts.releases import NEWEST, OLDEST
 
 
-@pytest.fixture(scope="module", params=[NEWEST, OLDEST])
+@pytest.fixture(scope="module", params=[NEWEST, pytest.param(OLDEST, marks=pytest.mark.slow)])
 def gateway(request, tmp_path_factory):
     with Model() as model:
         config = agents(request.param, lasting={}, impatient={})
@@ -85,6 +85,7 @@ def test_the_conversation(gateway):
     assert "reload" not in gateway.log
 
 
+@pytest.mark.slow
 def test_the_switch_and_the_turns_outlast_a_restart(gateway):
     chat = Chat(gateway, "lasting", "web")
     chat.tool("config", action="update", key="autoCheckpoint", value="true")

@@ -249,6 +249,7 @@ def test_the_host_still_runs_after_a_rollback_to_before_it_set_the_workspace_up(
 
 
 @newest_only
+@pytest.mark.slow
 def test_a_tool_call_waits_out_a_long_snapshot_while_other_agents_go_on(gateway):
     chat = Chat(gateway, "slow")
     write(chat.workspace, {"AGENTS.md": "Be patient."})

@@ -75,7 +75,7 @@ def test_a_refused_install_changes_nothing(tmp_path, model):
     assert not (hermes.state / "plugins").exists()
 
 
-@pytest.mark.parametrize("version", [NEWEST, OLDEST])
+@pytest.mark.parametrize("version", [pytest.param(NEWEST, marks=pytest.mark.slow), OLDEST])
 def test_openclaw(version, tmp_path, model):
     gateway = Gateway(version, tmp_path, model, {"tools": {"profile": "coding"}})
     plugin, folder = Installer(gateway, "openclaw"), tmp_path.resolve() / "project"

@@ -48,7 +48,7 @@ def write_long_chat(state):
     write(state / "agents/main/sessions", files)
 
 
-@pytest.fixture(scope="module", params=[NEWEST, OLDEST])
+@pytest.fixture(scope="module", params=[NEWEST, pytest.param(OLDEST, marks=pytest.mark.slow)])
 def gateway(request, tmp_path_factory):
     config = agents(request.param, story={}, markup={}, live={}, methods={}, growing={})
     with Model() as model:
@@ -332,6 +332,7 @@ SCROLL_BACK = """async ([step, done]) => {
 
 
 @newest_only
+@pytest.mark.slow
 def test_scrolling_back_through_a_long_chat_neither_jumps_nor_piles_up(gateway, page):
     show(page, Chat(gateway, name="long"))
     expect(page.get_by_text(f"Message {LONG}.")).to_be_in_viewport()
