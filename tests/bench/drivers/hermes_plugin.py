@@ -1,5 +1,6 @@
 """Times the Hermes plugin, loaded and called by Hermes' own plugin manager and tool registry."""
 
+import itertools
 import json
 from types import SimpleNamespace
 
@@ -8,6 +9,8 @@ from serve import serve
 from tools.registry import registry
 
 CHAT = {"session_id": "bench", "platform": "cli"}
+COMPRESSED_AT = 100
+history, summaries = [], itertools.count()
 
 
 class AIAgent:
@@ -20,7 +23,12 @@ class AIAgent:
     _session_db = None
 
     def run_conversation(self):
-        invoke_hook("pre_llm_call", user_message="Change five files", **CHAT)
+        # A history that did not grow would mean `/retry`.
+        if len(history) > COMPRESSED_AT:
+            history[:] = [{"role": "user", "content": f"Summary {next(summaries)}"}]
+        history.append({"role": "user", "content": "Change five files"})
+        invoke_hook("pre_llm_call", user_message="Change five files", conversation_history=history, **CHAT)
+        history.append({"role": "assistant", "content": "Done."})
 
 
 def call_of(tool):

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Check, Examination, Level};
 use crate::agent::{Configured, Host, PLUGIN_ID};
-use crate::cli::plugin::openclaw::{INCLUDE, MANIFEST, config_file, has_hook_policy};
+use crate::cli::plugin::openclaw::{INCLUDE, MANIFEST, config_file};
 use crate::cli::plugin::{expand_home, jsonc, on_path};
 use crate::config::host_file::{invalid_file, read_text};
 use crate::config::openclaw_state_dir;
@@ -19,12 +19,11 @@ use crate::{ErrorCode, Result};
 const TOOL_NAMES: [&str; 3] = ["ws-ckpt-rollback", PLUGIN_ID, "group:plugins"];
 /// The host's own limit.
 const MAX_INCLUDE_DEPTH: usize = 10;
-const ENTRY: &str = "plugins.entries.ws-ckpt";
 
 pub(super) fn examine() -> Result<Option<Examination>> {
-    let (state, command) = (openclaw_state_dir()?, on_path("openclaw"));
+    let state = openclaw_state_dir()?;
     let file = config_file(&state);
-    if command.is_none() && !file.exists() {
+    if on_path("openclaw").is_none() && !file.exists() {
         return Ok(None);
     }
     let mut found = Examination::new(Host::OpenClaw, &state);
@@ -36,11 +35,7 @@ pub(super) fn examine() -> Result<Option<Examination>> {
         }
     };
     found.check_version(installed_version(&config, &state), None);
-    check_enabled(
-        &mut found,
-        &config["plugins"],
-        command.is_none_or(|command| has_hook_policy(&command).unwrap_or(true)),
-    );
+    check_enabled(&mut found, &config["plugins"]);
     check_agents(&mut found, &config);
     let own = &config["plugins"]["entries"][PLUGIN_ID]["config"];
     let configured = Configured {
@@ -111,8 +106,7 @@ fn with_us(list: &Value) -> Value {
     Value::from_iter(texts(list).chain([PLUGIN_ID]))
 }
 
-fn check_enabled(found: &mut Examination, plugins: &Value, has_hook_policy: bool) {
-    let (entry, install) = (&plugins["entries"][PLUGIN_ID], found.own_command("install"));
+fn check_enabled(found: &mut Examination, plugins: &Value) {
     let lists_us = |list: &str| texts(&plugins[list]).any(|id| id == PLUGIN_ID);
     if plugins["enabled"] == false {
         found.fault(Check::Enabled, "plugins.enabled is false.", set("plugins.enabled", &json!(true)));
@@ -128,22 +122,12 @@ fn check_enabled(found: &mut Examination, plugins: &Value, has_hook_policy: bool
             set("plugins.allow", &with_us(&plugins["allow"])),
         );
     }
-    if entry["enabled"] == false {
-        found.fault(Check::Enabled, "The plugin is switched off.", set(&format!("{ENTRY}.enabled"), &json!(true)));
-    }
-    if found.plugin_version.is_none() {
-        return;
-    }
-    if has_hook_policy && entry["hooks"]["allowConversationAccess"] != true {
+    if plugins["entries"][PLUGIN_ID]["enabled"] == false {
         found.fault(
             Check::Enabled,
-            "Without hooks.allowConversationAccess it does not see turns begin and end.",
-            install,
+            "The plugin is switched off.",
+            set("plugins.entries.ws-ckpt.enabled", &json!(true)),
         );
-    }
-    if entry["hooks"]["allowPromptInjection"] == false {
-        let message = "Without hooks.allowPromptInjection it cannot tell the model of restores and failures.";
-        found.fault(Check::Enabled, message, format!("openclaw config unset {ENTRY}.hooks.allowPromptInjection"));
     }
     found.otherwise(Check::Enabled, "It is enabled.");
 }

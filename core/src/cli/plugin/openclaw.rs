@@ -85,7 +85,7 @@ pub(in crate::cli) fn config_file(state: &Path) -> PathBuf {
     folder_variable("OPENCLAW_CONFIG_PATH").unwrap_or_else(|| state.join("openclaw.json"))
 }
 
-pub(in crate::cli) fn has_hook_policy(command: &Path) -> Result<bool> {
+fn has_hook_policy(command: &Path) -> Result<bool> {
     Ok(release(&run(command, ["--version"])?).is_none_or(|found| found >= FIRST_WITH_HOOK_POLICY))
 }
 
