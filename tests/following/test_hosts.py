@@ -108,6 +108,8 @@ def hermes(request, tmp_path, model):
 
 
 def test_a_default_hermes_gateway_is_protected_path_by_path(hermes):
+    # In 0.13's gateway a `cd` does not last to the next call.
+    again = "cd ~/code/shop && " if hermes.version == hermes_host.OLDEST else ""
     shop, home = make_shop(hermes.home), hermes.home
     write(home, {".bashrc": "1", ".tool/state": "1", ".hermes/skills/mine/SKILL.md": "1"})
     with hermes.gateway() as chat:
@@ -119,11 +121,11 @@ def test_a_default_hermes_gateway_is_protected_path_by_path(hermes):
             call("terminal", command="echo 2 >> .bashrc; rm -r .tool .hermes/skills/mine; echo >> .hermes/config.yaml"),
             call("memory", action="replace", target="memory", old_text="tea", content="Likes coffee."),
             call("terminal", command="cd code/shop"),
-            call("terminal", command="git clean -fdx"),
+            call("terminal", command=f"{again}git clean -fdx"),
             call("execute_code", code="import os\nopen(os.path.expanduser('~/code/shop/app.py'), 'w').write('2')"),
         )
         assert "[ws-ckpt]" not in turn.prompt
-        assert set(files(shop)) == {"app.py", ".gitignore"}
+        assert set(files(shop)) == {"app.py", ".gitignore"}, turn.results[3:5]
         assert "coffee" in texts(hermes.state / "memories")["MEMORY.md"]
         assert "Undid turn 2" in hermes_host.output(chat.turn("Undo that", UNDO).results[0])
     assert (files(shop), (home / "notes.md").exists(), (home / ".bashrc").read_text()) == (SHOP, False, "1")
