@@ -74,7 +74,7 @@ impl Agent {
         let who = self.who(&Chat { session_id: None, ..chat.clone() });
         let (Ok(options), None) = (&self.0.options, &who.subagent) else { return Pending::ready(Ok(())) };
         let mut memory = self.memory();
-        let known = memory.chat(who.subagent.as_ref().unwrap_or(&who.chat.session));
+        let known = memory.chat(who.own_key());
         (known.turn, known.run) = (0, None);
         drop(memory);
         self.forget_told(&who.chat.session);
@@ -108,7 +108,7 @@ impl Agent {
         }
         let (agent, event) =
             (self.clone(), Event::TurnAnnounced { run: chat.run.clone(), message: self.message(&who, prompt) });
-        self.memory().chat(who.subagent.as_ref().unwrap_or(&who.chat.session)).count_turn(chat.run.as_ref());
+        self.memory().chat(who.own_key()).count_turn(chat.run.as_ref());
         self.hook(who, move |ledger| {
             ledger.apply(event)?;
             agent.tell_restores(ledger)?;
@@ -150,7 +150,7 @@ impl Agent {
             }
         };
         let mut memory = self.memory();
-        let calls = &mut memory.chat(who.subagent.as_ref().unwrap_or(&who.chat.session)).calls;
+        let calls = &mut memory.chat(who.own_key()).calls;
         calls.drain(..calls.len().saturating_sub(MAX_OPEN_CALLS));
         calls.push((reading.call.clone(), workspace.path().into()));
         drop(memory);
@@ -186,7 +186,7 @@ impl Agent {
         let who = self.who(chat);
         let reading = Reading::of(self.0.host, &who, call);
         let mut memory = self.memory();
-        let calls = &mut memory.chat(who.subagent.as_ref().unwrap_or(&who.chat.session)).calls;
+        let calls = &mut memory.chat(who.own_key()).calls;
         let began_in = calls.iter().rposition(|open| open.0 == reading.call).map(|at| calls.remove(at).1);
         drop(memory);
         let workspace = match began_in

@@ -25,6 +25,11 @@ pub(crate) struct Who {
 }
 
 impl Who {
+    /// The key of the chat that fired the hook, which for a subagent is not its ledger's.
+    pub(super) fn own_key(&self) -> &str {
+        self.subagent.as_ref().unwrap_or(&self.chat.session)
+    }
+
     /// For a job that the hook does not wait for.
     pub(super) fn apart(&self) -> Self {
         Self { completion: None, ..self.clone() }
