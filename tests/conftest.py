@@ -5,6 +5,7 @@ import os
 import pytest
 
 from doors import COMMANDS, Cli
+from hosts.model import Model
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -18,6 +19,12 @@ def store_home(tmp_path_factory, monkeypatch):
     home = tmp_path_factory.mktemp("ws-ckpt-home")
     monkeypatch.setenv("WS_CKPT_HOME", str(home))
     return home
+
+
+@pytest.fixture(scope="module")
+def model():
+    with Model() as model:
+        yield model
 
 
 @pytest.fixture

@@ -10,14 +10,8 @@ from doors import COMMANDS, DIST, Cli
 from hosts import hermes as hermes_releases
 from hosts.gateway import Gateway
 from hosts.hermes import Hermes
-from hosts.model import Model, call
+from hosts.model import call
 from hosts.releases import NEWEST, OLDEST
-
-
-@pytest.fixture(scope="module")
-def model():
-    with Model() as model:
-        yield model
 
 
 class Doctor:

@@ -10,18 +10,12 @@ import pytest
 import ws_ckpt
 
 from hosts.hermes import NEWEST, OLDEST, Hermes, error, output
-from hosts.model import Fail, Model, call
+from hosts.model import Fail, call
 
 TOOLS = [f"ws-ckpt-{name}" for name in ["checkpoint", "config", "delete", "diff", "list", "rollback", "status"]]
 ENABLED = "plugins:\n  enabled: [ws-ckpt]\n"
 UNDO = call("ws-ckpt-rollback", target="last_turn")
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
-
-
-@pytest.fixture(scope="module")
-def model():
-    with Model() as model:
-        yield model
 
 
 @pytest.fixture(params=[NEWEST, pytest.param(OLDEST, marks=pytest.mark.slow)])

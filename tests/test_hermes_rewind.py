@@ -6,19 +6,13 @@ import re
 import pytest
 
 from hosts.hermes import NEWEST, OLDEST, Hermes, output
-from hosts.model import Model, call, text_of
+from hosts.model import call, text_of
 from test_hermes import ENABLED, files, turn_end, write
 
 NOTICE = "The user rewound this chat"
 # Hermes' answer to /undo. A gateway that finds no translations sends the name of the text.
 UNDONE = r"Undid|undo\.removed"
 slow = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def model():
-    with Model() as model:
-        yield model
 
 
 @pytest.fixture

@@ -8,14 +8,8 @@ import pytest
 import ws_ckpt
 
 from hosts.hermes import NEWEST, OLDEST, Hermes, error, output
-from hosts.model import Model, call
+from hosts.model import call
 from test_hermes import ENABLED, TOOLS, UNDO, files, shell, snapshots, turn_end, write
-
-
-@pytest.fixture(scope="module")
-def model():
-    with Model() as model:
-        yield model
 
 
 def test_hooks_on_threads_with_a_time_limit(tmp_path, model):

@@ -14,19 +14,13 @@ import ws_ckpt
 from chats import KEY, KEY_INDEX, text, walk
 from hosts.client import READ, GatewayError
 from hosts.gateway import Gateway
-from hosts.model import Fail, Model, call
+from hosts.model import Fail, call
 from hosts.releases import LAST_JSONL, NEWEST, OLDEST
 from hosts.telegram import GUEST, OWNER, Telegram
 
 REWRITING = {"plugins": {"entries": {"ws-ckpt": {"config": {"messageRewrite": {"errorMessage": True}}}}}}
 OVERDUE = Fail(403, "The request failed because your account has an overdue balance.", "AccountOverdueError")
 SENSITIVE = Fail(400, "The request failed because the input text may contain sensitive information.", "BadRequest")
-
-
-@pytest.fixture(scope="module")
-def model():
-    with Model() as model:
-        yield model
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,7 @@ from doors import COMMANDS, Cli
 from hosts import hermes as hermes_host
 from hosts.chat import Chat, agents, eventually
 from hosts.gateway import Gateway, free_port
-from hosts.model import Model, call
+from hosts.model import call
 from hosts.releases import NEWEST, OLDEST
 from trees import write
 
@@ -30,12 +30,6 @@ def offered_calls(reply):
 def has_branch(folder, name):
     command = ["git", "--git-dir", folder / ".git", "rev-parse", "--verify", name]
     return subprocess.run(command, capture_output=True, check=False).returncode == 0
-
-
-@pytest.fixture(scope="module")
-def model():
-    with Model() as model:
-        yield model
 
 
 @pytest.fixture(scope="module", params=[NEWEST, pytest.param(OLDEST, marks=pytest.mark.slow)])

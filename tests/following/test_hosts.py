@@ -9,7 +9,7 @@ from hosts import hermes as hermes_host
 from hosts.chat import Chat, agents
 from hosts.client import READ
 from hosts.gateway import Gateway
-from hosts.model import Model, call
+from hosts.model import call
 from hosts.releases import NEWEST, OLDEST
 from trees import describe, differences, texts, write
 
@@ -27,12 +27,6 @@ def make_shop(home):
 
 def files(shop):
     return {name: (shop / name).read_text() for name in SHOP if (shop / name).exists()}
-
-
-@pytest.fixture(scope="module")
-def model():
-    with Model() as model:
-        yield model
 
 
 @pytest.fixture(scope="module", params=[NEWEST, pytest.param(OLDEST, marks=pytest.mark.slow)])
